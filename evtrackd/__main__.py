@@ -1,0 +1,5 @@
+import sys
+
+from evtrackd.cli.main import main
+
+sys.exit(main())

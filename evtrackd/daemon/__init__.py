@@ -1,0 +1,1 @@
+"""The running service: acquisition, worker, control and publisher."""

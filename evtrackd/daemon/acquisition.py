@@ -1,0 +1,166 @@
+"""The acquisition thread: keeps the source connected, fills the ring and says when a window has closed."""
+
+import contextlib
+import logging
+import re
+import threading
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from evtrackd.daemon.clock import CameraClock, monotonic_us
+from evtrackd.daemon.settings import Settings
+from evtrackd.errors import EvtrackdError
+from evtrackd.events.frames import EVENT
+from evtrackd.events.ring import Ring
+from evtrackd.events.timeline import Epoch, Timeline
+from evtrackd.recording.packets import EVENTS, FRAMES, SidePacket
+from evtrackd.sources.davis import DavisSource
+from evtrackd.sources.file import FileSource
+from evtrackd.sources.network import NetworkSource
+from evtrackd.sources.source import Connection, Source, Tick
+
+log = logging.getLogger(__name__)
+
+RETRY_S = 0.5
+SILENT_AFTER_US = 2_000_000
+BEHIND_FOR_US = 300_000  # a source that is late for this long has paused its clock, and a new epoch begins
+SIDE_HISTORY_BYTES = 40_000_000  # 10 s of grey frames, for pre-roll
+
+
+class Stretch(NamedTuple):
+    epoch: Epoch
+    clock: CameraClock
+
+
+class SideEntry(NamedTuple):
+    number: int
+    arrived_us: int  # in published camera time
+    shift_us: int
+    packet: SidePacket
+
+
+def open_source(settings: Settings) -> Source:
+    kind, _, serial = settings.source.partition(":")
+    if kind == "davis":
+        return DavisSource(serial, settings.davis)
+    if kind == "tcp":
+        return NetworkSource(settings.source)
+    if settings.source == "sim":
+        from evtrackd.sources.simulated import SimulatedSource
+
+        return SimulatedSource(settings.period_us)
+    return FileSource(settings.source, settings.period_us)
+
+
+class Acquisition:
+    def __init__(self, settings: Settings, source: Source, wake_worker: threading.Event) -> None:
+        self._settings, self._source, self._wake_worker = settings, source, wake_worker
+        self.ring = Ring(settings.history_mb * 1_000_000 // EVENT.itemsize)
+        self.timeline = Timeline(self.ring, settings.period_us)
+        self.stretch: Stretch | None = None
+        self.side: deque[SideEntry] = deque()
+        self.grey: SideEntry | None = None
+        self.kinds: tuple[str, ...] = (EVENTS,)
+        self.camera_name = settings.camera or "camera"
+        self.state = "connecting"
+        self.error: str | None = None
+        self.beats = 0
+        self._side_bytes = self._side_count = 0
+        self._heard_us = self._on_time_us = 0
+
+    def run(self, stopping: threading.Event) -> None:
+        while not stopping.is_set():
+            self.beats += 1
+            try:
+                self._read(self._source.connect(), stopping)
+                if not self._settings.loop and not stopping.is_set():
+                    self._set_state("ended")
+                    while not stopping.wait(RETRY_S):
+                        self.beats += 1
+            except EvtrackdError as error:
+                if not self._source.live:
+                    raise
+                self._set_state("disconnected", str(error))
+                stopping.wait(RETRY_S)
+
+    def _read(self, connection: Connection, stopping: threading.Event) -> None:
+        self.kinds = connection.kinds
+        own_name = re.sub(r"[^A-Za-z0-9_-]", "_", connection.camera.name)[:64]
+        self.camera_name = self._settings.camera or own_name or "camera"
+        self._heard_us = self._on_time_us = monotonic_us()
+        self._set_state("connected")
+        try:
+            with contextlib.closing(connection.deliveries) as deliveries:
+                for delivery in deliveries:
+                    if stopping.is_set():
+                        return
+                    self.beats += 1
+                    before = self.stretch and self.stretch.epoch.closed_us
+                    if isinstance(delivery, np.ndarray):
+                        self._admit(delivery, connection)
+                    elif isinstance(delivery, SidePacket):
+                        self._keep(delivery)
+                    else:
+                        self._pass_time(delivery, connection)
+                    if before != (self.stretch and self.stretch.epoch.closed_us):
+                        self._wake_worker.set()
+        finally:
+            self.timeline.end_epoch()
+            self._wake_worker.set()
+
+    def _admit(self, events: np.ndarray, connection: Connection) -> None:
+        timeline, now = self.timeline, monotonic_us()
+        while len(events):
+            written, late = self.ring.written, timeline.late_events
+            events = timeline.admit(events, connection.camera)
+            if not (epoch := timeline.epoch):
+                continue
+            clock = self.stretch.clock if self.stretch and self.stretch.epoch is epoch else CameraClock()
+            if self.ring.written - written > timeline.late_events - late:
+                clock.observe(epoch.newest_us, now)
+                self._on_time_us = now
+            elif now - self._heard_us > BEHIND_FOR_US:  # the first events after a stall get a chance to catch up
+                self._on_time_us = now
+            elif timeline.late_events > late and now - self._on_time_us > BEHIND_FOR_US:
+                timeline.end_epoch()
+            self._heard_us, self.stretch = now, Stretch(epoch, clock)
+        self._set_state("connected")
+
+    def _pass_time(self, tick: Tick | None, connection: Connection) -> None:
+        now = monotonic_us()
+        if now - self._heard_us > SILENT_AFTER_US:
+            self._set_state("silent")
+        if not self.stretch or self.stretch.epoch.ended:
+            return
+        epoch, clock = self.stretch
+        if tick:
+            self.timeline.close_until(tick.t_us + epoch.shift_us)
+        elif connection.grace_us is not None and now - self._heard_us > connection.grace_us:
+            self.timeline.close_until(now - clock.offset_us - connection.grace_us)
+
+    def _keep(self, packet: SidePacket) -> None:
+        epoch = self.timeline.epoch
+        if epoch and not epoch.ended:
+            entry = SideEntry(self._side_count, max(epoch.newest_us, epoch.closed_us), epoch.shift_us, packet)
+            self.side.append(entry)
+            self.grey = entry if packet.kind == FRAMES else self.grey
+            self._side_count += 1
+            self._side_bytes += _cost(packet)
+            while self._side_bytes > SIDE_HISTORY_BYTES:
+                self._side_bytes -= _cost(self.side.popleft().packet)
+
+    def _set_state(self, state: str, error: str | None = None) -> None:
+        if (state, error) != (self.state, self.error):
+            self.state, self.error = state, error
+            log.log(
+                logging.WARNING if error or state == "silent" else logging.INFO,
+                "%s",
+                error or f"The source is {state}.",
+            )
+            self._wake_worker.set()
+
+
+def _cost(packet: SidePacket) -> int:
+    return len(packet.buffer) + 400  # Python's own share matters for a thousand small IMU packets a second

@@ -1,0 +1,123 @@
+"""The worker's side of recording. It never touches the disk: that is the session writer's thread."""
+
+import logging
+import time
+from concurrent.futures import Future
+from typing import Any
+
+from evtrackd import __version__
+from evtrackd.daemon.acquisition import Acquisition
+from evtrackd.daemon.history import History
+from evtrackd.daemon.session_writer import SessionWriter
+from evtrackd.daemon.settings import Settings
+from evtrackd.daemon.tracks import Tracks
+from evtrackd.errors import EvtrackdError
+from evtrackd.events.frames import WINDOW_US
+from evtrackd.geometry.lens import Lens
+from evtrackd.inference.backend import Backend
+from evtrackd.protocol import BoxMessage, Message, Recorded, RecordingStatus, RecordStartRequest, check_name
+from evtrackd.recording.session import FORMAT_VERSION
+
+log = logging.getLogger(__name__)
+
+STALLED_AFTER_S = 5.0
+STALLED_CLOSE_S = 25.0  # closing waits for the disk to take all that the system has cached
+
+
+class Recorder:
+    def __init__(self, settings: Settings, acquisition: Acquisition, backend: Backend, lens: Lens | None) -> None:
+        self._settings, self._acquisition = settings, acquisition
+        self._manifest = {
+            "format": FORMAT_VERSION,
+            "evtrackd": __version__,
+            "settings": settings.model_dump(mode="json"),
+            "model": {
+                "name": backend.weights.name,
+                "sha256": backend.weights.sha256,
+                "runtime": backend.name,
+                "device": backend.device,
+            },
+            "calibration": lens.model_dump(mode="json") if lens else None,
+        }
+        self._writer: SessionWriter | None = None
+        self._started: Future[Message | None] | None = None
+        self._stopped: list[Future[Message | None]] = []
+        self.state = "idle"
+
+    def start(
+        self, request: RecordStartRequest, history: History, tracks: Tracks, reply: Future[Message | None]
+    ) -> None:
+        if self.state == "recording" and self._writer:
+            raise EvtrackdError(f"A recording is already running, into {self._writer.folder}.", "recording_state")
+        name = None if request.name is None else check_name(request.name, "recording")
+        from_us = history.template_frame(None).t_us - WINDOW_US - round(request.pre_roll_s * 1e6)
+        assert history.epoch
+        self._writer = SessionWriter(self._settings, self._acquisition, history.epoch, self._manifest, name, from_us)
+        self.state, self._started = "recording", reply
+        for target, track in tracks.live.items():
+            self.note("start", target=target, track_id=track.track_id, state=tracks.tracker.targets[target])
+        self._writer.start()
+
+    def stop(self, reply: Future[Message | None]) -> None:
+        if self.state != "recording" or not self._writer:
+            if self._writer and self._writer.error:
+                raise EvtrackdError(self._writer.error, "recording_failed")
+            raise EvtrackdError("No recording is running.", "recording_state")
+        self._writer.finish()
+        self._stopped.append(reply)
+
+    def close(self) -> None:
+        """At shutdown, once the worker has ended."""
+        if self.state == "recording":
+            self.stop(Future())
+        while self.state == "recording":
+            time.sleep(0.01)
+            self.supervise()
+
+    def note(self, kind: str, **fields: Any) -> None:
+        if self.state == "recording" and self._writer:
+            self._writer.put({"kind": kind, **fields})
+
+    def note_box(self, message: BoxMessage) -> None:
+        if self.state == "recording" and self._writer:
+            self._writer.put(message)
+
+    def supervise(self) -> None:
+        writer = self._writer
+        if self.state != "recording" or not writer:
+            return
+        done = not writer.is_alive()
+        if not done and time.monotonic() - writer.progressed_at > (
+            STALLED_CLOSE_S if writer.closing else STALLED_AFTER_S
+        ):
+            writer.fail("the disk has stalled")
+        if done and not writer.complete:
+            writer.fail("its thread died")
+        if self._started and (writer.opened or writer.error):
+            self._answer(self._started, writer)
+            self._started = None
+            if not writer.error:
+                log.info("Recording into %s", writer.folder)
+        if done or writer.error:
+            self.state = "failed" if writer.error else "idle"
+            log.log(logging.ERROR if writer.error else logging.INFO, "%s", writer.error or f"Recorded {writer.folder}")
+            while self._stopped:
+                self._answer(self._stopped.pop(), writer)
+
+    def status(self) -> RecordingStatus:
+        writer = self._writer
+        return RecordingStatus(
+            state=self.state,
+            path=str(writer.folder) if writer and writer.opened else None,
+            seconds=writer.progressed_at - writer.began_at if writer else 0.0,
+            bytes=writer.size if writer else 0,
+            free_bytes=writer.free_bytes if writer else None,
+            error=writer.error if writer else None,
+        )
+
+    @staticmethod
+    def _answer(reply: Future[Message | None], writer: SessionWriter) -> None:
+        if writer.error:
+            reply.set_exception(EvtrackdError(writer.error, "recording_failed"))
+        else:
+            reply.set_result(Recorded(path=str(writer.folder)))

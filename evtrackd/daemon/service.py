@@ -1,0 +1,124 @@
+"""Wires the daemon together and watches over its threads: it runs whole, or it ends."""
+
+import gc
+import logging
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from evtrackd.daemon.acquisition import Acquisition, open_source
+from evtrackd.daemon.control import Control
+from evtrackd.daemon.publisher import Publisher
+from evtrackd.daemon.settings import Settings
+from evtrackd.daemon.sockets import Sockets
+from evtrackd.daemon.systemd import notify
+from evtrackd.daemon.worker import Worker
+from evtrackd.errors import EvtrackdError
+from evtrackd.events.binning import Binner
+from evtrackd.events.frames import EVENT, WINDOW_US, Camera
+from evtrackd.events.ring import Ring
+from evtrackd.events.timeline import Timeline
+from evtrackd.geometry.calibrations import read_calibration
+from evtrackd.tracking.tracker import Tracker
+
+log = logging.getLogger(__name__)
+
+DAVIS346 = Camera("DAVIS346", 346, 260)
+CHECK_EVERY_S = 0.25
+HUNG_AFTER_CHECKS = 240  # counted, not timed: a suspended machine is not a hung one
+
+
+def run_daemon(settings: Settings) -> None:
+    """Serves until SIGTERM or SIGINT. Raises whatever ended a thread."""
+    stopping, wake = threading.Event(), threading.Event()
+    source = open_source(settings)
+    lens = read_calibration(settings.calibration, settings.calibration_camera) if settings.calibration else None
+    with Sockets(settings.keys) as sockets:
+        control_socket, publisher = sockets.control(settings.control), Publisher(sockets.stream(settings.stream), lens)
+        tracker = Tracker(settings.model, settings.device, settings.threads, settings.runtime)
+        acquisition = Acquisition(settings, source, wake)
+        worker = Worker(settings, tracker, acquisition, publisher, wake)
+        control = Control(control_socket, worker.submit)
+        worker.tracks.step_s = _warm_up(tracker)
+        if settings.metrics_port:
+            from evtrackd.daemon.metrics import serve_metrics
+
+            serve_metrics(settings.metrics_port, lambda: worker.health.latest)
+        gc.freeze()  # a full collection over the imported libraries would stall a window
+        sys.setswitchinterval(0.0005)  # by default a woken thread can wait 5 ms for the GIL
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: stopping.set())
+
+        failures: list[BaseException] = []
+        threads = [_spawn(part.run, type(part).__name__, stopping, failures) for part in (worker, acquisition)]
+        backend = tracker.backend
+        log.info(
+            "Ready: control %s, stream %s, %s on %s (%s)",
+            control.endpoint,
+            publisher.endpoint,
+            backend.weights.name,
+            backend.device,
+            backend.name,
+        )
+        notify("READY=1")
+        try:
+            _serve(control, worker, acquisition, stopping)
+        finally:
+            notify("STOPPING=1")
+            stopping.set()
+            wake.set()
+            for thread in threads:
+                thread.join(3)
+            worker.recorder.close()
+        if failures:
+            raise failures[0]
+
+
+def _spawn(
+    run: Callable[[threading.Event], None], name: str, stopping: threading.Event, failures: list[BaseException]
+) -> threading.Thread:
+    def guarded() -> None:
+        try:
+            run(stopping)
+        except BaseException as error:
+            failures.append(error)
+        stopping.set()
+
+    thread = threading.Thread(target=guarded, name=name.lower(), daemon=True)
+    thread.start()
+    return thread
+
+
+def _serve(control: Control, worker: Worker, acquisition: Acquisition, stopping: threading.Event) -> None:
+    parts: list[Worker | Acquisition] = [worker, acquisition]
+    beats, idle_checks, next_check = [0, 0], [0, 0], 0.0
+    while not stopping.is_set():
+        control.serve(0.1)
+        if time.monotonic() < next_check:
+            continue
+        next_check = time.monotonic() + CHECK_EVERY_S
+        for index, part in enumerate(parts):
+            idle_checks[index] = idle_checks[index] + 1 if part.beats == beats[index] else 0
+            beats[index] = part.beats
+            if idle_checks[index] > HUNG_AFTER_CHECKS:
+                raise EvtrackdError(f"The {type(part).__name__.lower()} thread has hung.")
+        if not idle_checks[0]:
+            status = worker.health.latest
+            notify(f"WATCHDOG=1\nSTATUS=Source {status.source.state}, {len(status.targets)} targets")
+
+
+def _warm_up(tracker: Tracker) -> float:
+    """Compiles all that the first events and the first target need. Returns the seconds that a step takes."""
+    ring = Ring(16)
+    timeline = Timeline(ring, WINDOW_US)
+    for events in (np.zeros(1, EVENT), np.frombuffer(bytes(EVENT.itemsize), EVENT)):  # numba tells read-only apart
+        timeline.admit(events, DAVIS346)
+    Binner(ring, DAVIS346).sums(WINDOW_US)
+    tracker.warm_up(DAVIS346.height, DAVIS346.width)
+    began = time.perf_counter()
+    tracker.warm_up(DAVIS346.height, DAVIS346.width)
+    return (time.perf_counter() - began) / 4

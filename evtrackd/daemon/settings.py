@@ -1,0 +1,98 @@
+"""The daemon's settings: from flags, then EVTRACKD_* variables, then a TOML file."""
+
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from evtrackd.errors import EvtrackdError
+from evtrackd.events.frames import period_of
+from evtrackd.protocol import DEFAULT_CONTROL, DEFAULT_STREAM, NAME, explain
+from evtrackd.sources.davis import DavisSettings
+from evtrackd.text import read_text
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+PREFIX = "EVTRACKD_"
+NOT_SETTINGS = {"config", "key", "timeout", "test_data"}  # variables that other commands and the tests read
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    source: str = Field("davis", description="davis, davis:SERIAL, tcp://HOST:PORT, an aedat4 file, or sim")
+    loop: bool = Field(False, description="play a file again and again")
+    camera: str | None = Field(None, pattern=f"^{NAME}$", description="the name in topics; by default the source's")
+    control: str = Field(DEFAULT_CONTROL, description="where to take requests")
+    stream: str = Field(DEFAULT_STREAM, description="where to publish boxes")
+    model: str = Field("auto", description="auto, danet-s, danet or a weights file")
+    device: Literal["auto", "cuda", "cpu"] = Field("auto", description="auto, cuda or cpu")
+    runtime: Literal["auto", "onnx", "torchscript"] = Field("auto", description="auto, onnx or torchscript")
+    threads: int | None = Field(None, ge=1, le=256, description="CPU threads for the network")
+    rate: float = Field(40, description="boxes a second, 40 to 500; the window stays 25 ms")
+    max_targets: int = Field(16, ge=1, le=256, description="more are refused")
+    history_mb: int = Field(192, ge=1, le=65536, description="the ring's size; a million events take 16 MB")
+    calibration: Path | None = Field(None, description="a DV, Kalibr or ROS calibration; adds bearings")
+    calibration_camera: str | None = Field(None, description="which camera of a calibration that has several")
+    record: bool = Field(False, description="record from the start")
+    record_dir: Path = Field(Path("recordings"), description="where sessions go")
+    segment_mb: float = Field(1000, gt=0, description="begin a new aedat4 file at this size")
+    segment_s: float = Field(600, gt=0, description="or after this long")
+    min_free_mb: float = Field(500, ge=0, description="a recording ends when less disk is free")
+    keys: Path | None = Field(None, description="a folder made by 'evtrackd keygen'; needed beyond loopback")
+    metrics_port: int | None = Field(None, ge=1, le=65535, description="serve Prometheus metrics on loopback")
+    davis: DavisSettings = DavisSettings()
+
+    @property
+    def period_us(self) -> int:
+        return period_of(self.rate)
+
+
+def load_settings(flags: Mapping[str, Any], environment: Mapping[str, str], config: Path | None) -> Settings:
+    layers = [(str(config), _from_file(config) if config else {})]
+    layers += [(f"{PREFIX}* variables", _from_environment(environment)), ("flags", dict(flags))]
+    merged: dict[str, Any] = {}
+    for origin, layer in layers:
+        try:
+            Settings.model_validate(layer)
+        except ValidationError as error:
+            raise EvtrackdError(f"Bad setting in {origin}: {explain(error)}.") from None
+        merged = _merged(merged, layer)
+    settings = Settings.model_validate(merged)
+    period_of(settings.rate)
+    return settings
+
+
+def _merged(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    nested = {key: _merged(under[key], value) for key, value in over.items() if isinstance(under.get(key), dict)}
+    return under | over | nested
+
+
+def _from_file(path: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise EvtrackdError(f"{path} is not valid TOML: {error}.") from None
+    # A path in the file means the same wherever the daemon is started from.
+    for key in ("source", "model", "calibration", "record_dir", "keys"):
+        if isinstance(value := values.get(key), str):
+            beside = path.parent / Path(value).expanduser()
+            values[key] = str(beside) if key not in ("source", "model") or beside.is_file() else value
+    return values
+
+
+def _from_environment(environment: Mapping[str, str]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for name, value in environment.items():
+        key = name.removeprefix(PREFIX).lower()
+        if name.startswith(PREFIX) and key not in NOT_SETTINGS and value:
+            if key.startswith("davis_"):
+                values.setdefault("davis", {})[key.removeprefix("davis_")] = value
+            else:
+                values[key] = value
+    return values

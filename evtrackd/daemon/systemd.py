@@ -1,0 +1,15 @@
+"""The sd_notify protocol: one datagram a message."""
+
+import contextlib
+import os
+import socket
+
+
+def notify(message: str) -> None:
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender, contextlib.suppress(OSError):
+            sender.sendto(
+                message.encode(errors="replace"),
+                socket.MSG_DONTWAIT,
+                "\0" + address[1:] if address[0] == "@" else address,
+            )

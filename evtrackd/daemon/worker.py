@@ -1,0 +1,174 @@
+"""The worker thread: bins each closed window, steps the targets, publishes, and obeys commands in between."""
+
+import logging
+import queue
+import threading
+import time
+from collections.abc import Iterable
+from concurrent.futures import Future
+
+from evtrackd import protocol
+from evtrackd.daemon.acquisition import Acquisition, Stretch
+from evtrackd.daemon.health import Health
+from evtrackd.daemon.history import History
+from evtrackd.daemon.previews import Previews
+from evtrackd.daemon.publisher import Publisher
+from evtrackd.daemon.recorder import Recorder
+from evtrackd.daemon.settings import Settings
+from evtrackd.daemon.tracks import BUSY_SHARE, Track, Tracks
+from evtrackd.errors import EvtrackdError
+from evtrackd.events.binning import Binner
+from evtrackd.events.frames import EventFrame
+from evtrackd.tracking.tracker import Tracker
+
+log = logging.getLogger(__name__)
+
+Reply = Future[protocol.Message | None]
+LONGEST_BACKLOG_US = 100_000
+
+
+class Worker:
+    def __init__(
+        self,
+        settings: Settings,
+        tracker: Tracker,
+        acquisition: Acquisition,
+        publisher: Publisher,
+        wake: threading.Event,
+    ) -> None:
+        self._settings, self._acquisition, self._publisher, self._wake = settings, acquisition, publisher, wake
+        self._period_us = settings.period_us
+        self._commands: queue.Queue[tuple[protocol.Request, Reply]] = queue.Queue(256)
+        self._history = History(acquisition.ring, self._period_us)
+        self.recorder = Recorder(settings, acquisition, tracker.backend, publisher.lens)
+        self.tracks = Tracks(settings, tracker, self._history, self.recorder.note)
+        self._previews = Previews(self._history, self.tracks, acquisition)
+        self.health = Health(settings, acquisition, self._history, self.tracks, self.recorder, publisher)
+        self._stretch: Stretch | None = None
+        self._binner: Binner | None = None  # None while no epoch is running
+        self._next_us = 0
+        self._window_s = 0.0
+        self.beats = 0
+
+    def submit(self, request: protocol.Request) -> Reply:
+        reply = Reply()
+        try:
+            self._commands.put_nowait((request, reply))
+        except queue.Full:
+            raise EvtrackdError("Too many requests are waiting; try again.", "busy") from None
+        self._wake.set()
+        return reply
+
+    def run(self, stopping: threading.Event) -> None:
+        spare_until = 0.0
+        while not stopping.is_set():
+            self._wake.clear()
+            self.beats += 1
+            began = time.monotonic()
+            busy = self._advance()
+            if busy:
+                spare_until = began + BUSY_SHARE * self._period_us / 1e6
+            busy |= self._obey_one()
+            # Catching up stops in time for the next window; with no camera there is none to wait for.
+            if self.tracks.catching_up and (
+                busy or not self._binner or time.monotonic() + self.tracks.step_s < spare_until
+            ):
+                self.tracks.catch_up_one_step()
+                busy = True
+            self._previews.serve()
+            self.recorder.supervise()
+            self.health.report()
+            if not busy:
+                self._wake.wait(0.05)
+        for name in list(self.tracks.live):
+            self.tracks.stop(name)
+        self._publish(self.tracks.last_words(self._next_us))
+
+    def _advance(self) -> bool:
+        """Process one window or one change of epoch, if there is one."""
+        if not self._binner or not self._stretch:
+            self._publish(self.tracks.last_words(self._next_us))
+            return self._join_epoch()
+        epoch = self._stretch.epoch
+        ended, closed_us = epoch.ended, epoch.closed_us  # in this order: an epoch's last window closes before it ends
+        if closed_us >= self._next_us:
+            self._skip_backlog(closed_us)
+            self._process(self._binner, self._stretch)
+            return True
+        if ended:
+            self._binner, self._next_us = None, closed_us + self._period_us
+            self._publish(self.tracks.interrupt(self._next_us))
+        return ended
+
+    def _join_epoch(self) -> bool:
+        stretch = self._acquisition.stretch
+        if not stretch or (self._stretch and stretch.epoch is self._stretch.epoch):
+            return False
+        camera = stretch.epoch.camera
+        if self._publisher.lens:
+            self._publisher.lens.check_fits(camera)
+        self.tracks.tracker.backend.prepare(camera.height, camera.width)
+        self._stretch, self._binner = stretch, Binner(self._acquisition.ring, camera)
+        self._next_us = stretch.epoch.first_us
+        return True
+
+    def _skip_backlog(self, closed_us: int) -> None:
+        """A short hiccup is worked off if that takes less than a period; otherwise only the newest window counts."""
+        backlog_us = closed_us - self._next_us
+        windows = backlog_us // self._period_us
+        if backlog_us > LONGEST_BACKLOG_US or windows * self._window_s * 1e6 > self._period_us:
+            self.health.skipped_windows += windows
+            self.recorder.note("skipped", t_us=self._next_us, windows=windows)
+            self._next_us = closed_us
+
+    def _process(self, binner: Binner, stretch: Stretch) -> None:
+        began, t_us = time.thread_time(), self._next_us
+        self._next_us += self._period_us
+        sums = binner.sums(t_us)
+        if sums is None:
+            self.health.overrun_windows += 1
+            self.recorder.note("skipped", t_us=t_us, windows=1)
+            return
+        frame = EventFrame(t_us, sums, stretch.epoch.number)
+        self._publish(self.tracks.step(frame))
+        self._history.add(frame, stretch.epoch)
+        self.health.windows += 1
+        self._window_s = time.thread_time() - began  # CPU time: being held up once is no reason to skip
+        if self._settings.record and self.health.windows == 1:
+            self.recorder.start(protocol.RecordStartRequest(pre_roll_s=3600), self._history, self.tracks, Reply())
+
+    def _publish(self, tracks: Iterable[Track]) -> None:
+        for track in tracks:
+            assert self._stretch
+            message = self._publisher.send_box(track, self._stretch, self._acquisition.camera_name)
+            self.recorder.note_box(message)
+            if self._binner and message.state != "stopped":
+                self.health.ages_us.append(message.age_us)
+
+    def _obey_one(self) -> bool:
+        if self._commands.empty():
+            return False
+        request, reply = self._commands.get()
+        try:
+            match request:
+                case protocol.StartRequest():
+                    if request.t_us is None and not self._binner:
+                        raise EvtrackdError("The camera is delivering no windows; see 'status'.", "no_frames")
+                    reply.set_result(self.tracks.start(request))
+                case protocol.StopRequest():
+                    self.tracks.stop(request.target)
+                    reply.set_result(None)
+                case protocol.HoldRequest():
+                    self._history.hold(request.t_us)
+                    reply.set_result(None)
+                case protocol.StatusRequest():
+                    reply.set_result(self.health.status())
+                case protocol.SnapshotRequest():
+                    self._previews.request(request, reply)
+                case protocol.RecordStartRequest():
+                    self.recorder.start(request, self._history, self.tracks, reply)
+                case protocol.RecordStopRequest():
+                    self.recorder.stop(reply)
+        except EvtrackdError as error:
+            reply.set_exception(error)
+        return True

@@ -1,0 +1,64 @@
+"""Beyond the paper: how well each cell matches the last window at every small shift.
+
+A template ages fast, because an event picture changes with the direction of motion, but consecutive windows look
+alike. Which cells move with the box and which with its surroundings tells a faint target from clutter.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from evtrackd.danet.config import ModelConfig
+
+POOLING = 2  # crop pixels to a shift
+CELL = 8 // POOLING
+
+
+class Matching(nn.Module):
+    shifts: Tensor
+    column_means: Tensor
+    blur: Tensor
+
+    def __init__(self, config: ModelConfig, outputs: int) -> None:
+        super().__init__()
+        self.reach, self.cells, self.side = config.match_reach, config.cells, config.cells * CELL
+        steps = torch.linspace(-1, 1, 2 * self.reach + 1)
+        self.register_buffer("shifts", torch.cartesian_prod(steps, steps), persistent=False)
+        self.register_buffer("column_means", torch.eye(self.cells).repeat_interleave(CELL, 0) / CELL**2, False)
+        pixels = torch.arange(self.side)
+        self.register_buffer("blur", ((pixels[:, None] - pixels).abs() <= 2) / 5, persistent=False)
+        self.volume = nn.Conv2d(len(self.shifts), outputs, 1, bias=False)
+        self.agreement = nn.Linear(2, outputs, bias=False)
+        self.motions = nn.Linear(6, outputs, bias=False)
+        for layer in (self.volume, self.agreement, self.motions):
+            nn.init.zeros_(layer.weight)
+
+    def forward(self, search: Tensor) -> Tensor:
+        pooled = functional.avg_pool2d(search, POOLING)
+        volume = self._volume(self._normalised(pooled[:, 0]), self._normalised(pooled[:, 2]))
+        by_cell = volume.flatten(2)  # batch x shifts x cells
+        inside = functional.avg_pool2d(pooled[:, 4:].relu(), CELL).flatten(2)
+        regions = torch.cat([inside, 1 - inside], 1)  # the last box, and its surroundings
+        fits = (regions / (regions.sum(2, keepdim=True) + 0.1)) @ by_cell.transpose(1, 2)  # batch x 2 x shifts
+        beliefs = (30 * fits).softmax(2)
+        motions = torch.cat([beliefs @ self.shifts, (beliefs * fits).sum(2, keepdim=True)], 2).flatten(1)
+        summary = self.agreement(4 * (beliefs @ by_cell).transpose(1, 2)) + self.motions(4 * motions)[:, None]
+        return self.volume(volume) + summary.transpose(1, 2).unflatten(2, (self.cells, self.cells))
+
+    def _normalised(self, picture: Tensor) -> Tensor:
+        """A faint edge should count as much as a strong one, and a filled area only by its border."""
+        detail = picture - 0.7 * self.blur @ picture @ self.blur
+        return detail / (self.blur @ detail.square() @ self.blur + 0.02).sqrt()
+
+    def _volume(self, now: Tensor, before: Tensor) -> Tensor:
+        side, span = self.side, 2 * self.reach + 1
+        padded = functional.pad(before, [self.reach] * 4)
+        across = torch.stack([padded[:, :, dx : dx + side] for dx in range(span)], 1)
+        rows = [
+            (now[:, None] * across[:, :, dy : dy + side])
+            .reshape(-1, CELL, side)
+            .sum(1)
+            .view(-1, span * self.cells, side)
+            for dy in range(span)
+        ]
+        return (torch.cat(rows, 1) @ self.column_means).view(-1, span * span, self.cells, self.cells)

@@ -1,0 +1,64 @@
+"""DANet (Fu et al., "Distractor-aware Event-based Tracking", 2023). docs/model.md lists where we depart from it."""
+
+from typing import NamedTuple
+
+from torch import Tensor, nn
+from torch.func import functional_call
+
+from evtrackd.danet.backbone import build_backbone
+from evtrackd.danet.config import ModelConfig
+from evtrackd.danet.fusion import fuse
+from evtrackd.danet.head import RegressionHead
+from evtrackd.danet.matching import Matching
+from evtrackd.danet.memory import Memory
+from evtrackd.danet.motion_aware import MotionAwareNetwork
+from evtrackd.danet.target_aware import TargetAwareNetwork
+
+
+class Prediction(NamedTuple):
+    box: Tensor  # batch x 4: the centre's offset in crop sides, and the log of the growth in width and height
+    scores: Tensor  # batch x 2 logits: the box is on the target; the target shows in this window
+    heat: Tensor  # batch x cells, logits
+    memory: Tensor
+    cell_boxes: Tensor  # batch x 4 x cells
+    fused: Tensor  # what the head read
+
+
+class DANet(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.backbone, channels = build_backbone(config)
+        self.matching = Matching(config, channels) if config.match_reach else None
+        self.memory = Memory(config, channels) if config.memory_channels else None
+        self.target_aware = TargetAwareNetwork(config, channels)
+        self.motion_aware = MotionAwareNetwork(config, channels)
+        self.head = RegressionHead(config)
+        self.silhouette = (
+            nn.Sequential(nn.Conv2d(config.width, 4, 1), nn.PixelShuffle(2)) if config.silhouette else None
+        )
+
+    def embed(self, template: Tensor) -> Tensor:
+        """A template crop's correlation kernel, computed once per target."""
+        # Only search crops set the shared batch statistics, so that training sees what inference will.
+        # They are copied because the search crops move them before the backward pass reads them.
+        statistics = {name: buffer.clone() for name, buffer in self.backbone.named_buffers()}
+        features = (
+            functional_call(self.backbone.eval(), statistics, template) if self.training else self.backbone(template)
+        )
+        self.backbone.train(self.training)
+        return self.target_aware.kernel(features)
+
+    def forward(self, search: Tensor, kernel: Tensor, memory: Tensor, hints: Tensor) -> Prediction:
+        features = self.backbone(search)
+        if self.matching:
+            features = features + self.matching(search)
+        if self.memory:
+            memory = self.memory.align(memory, hints)
+            features = self.memory.read(features, memory, hints)
+        response, embedding = self.target_aware(features, kernel)
+        fused = fuse(self.motion_aware(features, hints), embedding, response)
+        box, scores, heat, cell_boxes = self.head(fused, embedding)
+        return Prediction(
+            box, scores, heat, self.memory.write(memory, fused) if self.memory else memory, cell_boxes, fused
+        )

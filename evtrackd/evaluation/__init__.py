@@ -1,0 +1,1 @@
+"""Labelled datasets, metrics and plots."""

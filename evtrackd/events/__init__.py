@@ -1,0 +1,1 @@
+"""Events, the ring that holds them, and the frames binned from them."""

@@ -1,0 +1,55 @@
+"""A preallocated ring of events in time order: one thread writes, any number read, nobody waits."""
+
+from bisect import bisect_left
+
+import numpy as np
+
+from evtrackd.events.frames import EVENT, RAW_EVENT
+
+
+class Ring:
+    """Events are addressed by their count since the start. A reader reads first, then asks if they were still there."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self._events = np.empty(capacity, EVENT)
+        self._events.view(np.uint8).fill(0)  # take the memory now, not some seconds into the robot's run
+        self._times = self._events["timestamp"]
+        self.written = 0
+        self.oldest = 0
+        self.whole_from_us = -(2**63)  # no event from this time on has been overwritten
+
+    def reserve(self, count: int) -> np.ndarray:
+        """Room for up to `count` events, to be followed by `commit`."""
+        at = self.written % self.capacity
+        room = self._events[at : at + count]
+        oldest = self.written + len(room) - self.capacity
+        if oldest > self.oldest:
+            self.whole_from_us = int(room["timestamp"][-1]) + 1
+            self.oldest = oldest
+        return room
+
+    def commit(self, count: int) -> None:
+        self.written += count
+
+    def extend(self, events: np.ndarray) -> None:
+        while len(events):
+            room = self.reserve(len(events))
+            room.view(RAW_EVENT)[:] = events[: len(room)].view(RAW_EVENT)
+            self.commit(len(room))
+            events = events[len(room) :]
+
+    def index_at(self, t_us: int) -> int:
+        """The index of the first event at or after `t_us`."""
+        while True:
+            oldest, written = self.oldest, self.written
+            found = bisect_left(range(written), t_us, oldest, key=lambda index: self._times[index % self.capacity])
+            # The writer may have replaced an old event that the search looked at.
+            if self.oldest == oldest or found > self.oldest or t_us < self.whole_from_us:
+                return found
+
+    def views(self, begin: int, end: int) -> list[np.ndarray]:
+        """The events from `begin` up to `end` in at most two pieces. They are whole if `begin >= oldest` afterwards."""
+        at = begin % self.capacity
+        first = self._events[at : at + end - begin]
+        return [piece for piece in (first, self._events[: end - begin - len(first)]) if len(piece)]

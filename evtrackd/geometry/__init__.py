@@ -1,0 +1,1 @@
+"""Lenses, calibration and motion-capture projection."""

@@ -1,0 +1,1 @@
+"""Runs DANet on ONNX Runtime or TorchScript behind one protocol."""

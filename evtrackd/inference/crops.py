@@ -1,0 +1,108 @@
+"""The network's inputs: square crops of frames, scaled the same way for training and for tracking."""
+
+import math
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from evtrackd.danet.config import INPUT_CHANNELS
+
+
+class Crop(NamedTuple):
+    """This window around (cx, cy), the last window around the last box, and a guide.
+
+    The guide is 1 inside a centred w x h box and -1 beyond the sensor's edge. All lengths are in sensor pixels.
+    """
+
+    sums: np.ndarray
+    last_sums: np.ndarray
+    cx: float
+    cy: float
+    last_cx: float
+    last_cy: float
+    w: float
+    h: float
+    side: float
+
+    def pixels(self, size: int, clip: int) -> np.ndarray:
+        pixels = np.empty((INPUT_CHANNELS, size, size), np.float32)
+        _resample(pixels[0:2], self.sums, self.cx, self.cy, self.side, clip)
+        _resample(pixels[2:4], self.last_sums, self.last_cx, self.last_cy, self.side, clip)
+        _draw_guide(pixels[4], *self.sums.shape, self.cx, self.cy, self.w, self.h, self.side)
+        return pixels
+
+
+@numba.njit(cache=True, nogil=True)
+def _draw_guide(
+    guide: np.ndarray, height: int, width: int, cx: float, cy: float, w: float, h: float, side: float
+) -> None:
+    size = len(guide)
+    zoom = size / side
+    box_x, box_y = _coverage(size, -w / 2 * zoom, w / 2 * zoom), _coverage(size, -h / 2 * zoom, h / 2 * zoom)
+    on_x, on_y = _coverage(size, -cx * zoom, (width - cx) * zoom), _coverage(size, -cy * zoom, (height - cy) * zoom)
+    for row in range(size):
+        for column in range(size):
+            guide[row, column] = box_y[row] * box_x[column] + on_y[row] * on_x[column] - np.float32(1)
+
+
+@numba.njit(cache=True, nogil=True)
+def _coverage(size: int, low: float, high: float) -> np.ndarray:
+    """How much of each crop pixel lies between `low` and `high`, which count from the crop's centre."""
+    edges = np.arange(size) - size / 2
+    return np.maximum(np.minimum(edges + 1, high) - np.maximum(edges, low), 0).astype(np.float32)
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _resample(out: np.ndarray, sums: np.ndarray, cx: float, cy: float, side: float, clip: int) -> None:
+    """A tent filter as wide as the coarser of the two grids, so that shrinking drops no event.
+
+    It scatters the few pixels that fired. The magnitude is taken first: ON and OFF edges would cancel.
+    """
+    size = out.shape[1]
+    height, width = sums.shape
+    zoom = size / side
+    left, first_columns, column_weights = _taps(cx - side / 2, zoom, size, width)
+    top, first_rows, row_weights = _taps(cy - side / 2, zoom, size, height)
+    taps = column_weights.shape[1]
+    levels = np.sqrt(np.arange(clip + 1)).astype(np.float32)
+    signed, magnitude = np.zeros(size + taps, np.float32), np.zeros(size + taps, np.float32)
+    out[:] = 0
+    for y in range(len(first_rows)):
+        pixels = sums[top + y, left : left + len(first_columns)]
+        fired = False
+        for x in range(len(pixels)):
+            if pixels[x] != 0:
+                fired = True
+                level = levels[min(abs(np.int32(pixels[x])), clip)]
+                signed_level = level if pixels[x] > 0 else -level
+                first = np.uint64(first_columns[x])
+                for tap in range(np.uint64(taps)):
+                    signed[first + tap] += signed_level * column_weights[x, tap]
+                    magnitude[first + tap] += level * column_weights[x, tap]
+        if not fired:
+            continue
+        for tap in range(min(taps, size - first_rows[y])):
+            weight, row = row_weights[y, tap], first_rows[y] + tap
+            for column in range(size):
+                out[0, row, column] += weight * signed[column]
+            for column in range(size):
+                out[1, row, column] += weight * magnitude[column]
+        signed[:] = 0
+        magnitude[:] = 0
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _taps(origin: float, zoom: float, size: int, extent: int) -> tuple[int, np.ndarray, np.ndarray]:
+    """Along one axis: the first sensor pixel used, and for each the first crop pixel it feeds and its weights."""
+    radius = max(zoom, 1.0)
+    begin = min(max(math.floor(origin - radius / zoom), 0), extent)
+    end = max(min(math.ceil(origin + (size + radius) / zoom), extent), begin)
+    firsts = np.empty(end - begin, np.int64)
+    weights = np.empty((end - begin, math.ceil(2 * radius)), np.float32)
+    for pixel in range(begin, end):
+        centre = (pixel + 0.5 - origin) * zoom - 0.5
+        first = firsts[pixel - begin] = min(max(math.floor(centre - radius) + 1, 0), size)
+        for tap in range(weights.shape[1]):
+            weights[pixel - begin, tap] = max(0.0, 1 - abs(first + tap - centre) / radius) * min(zoom, 1.0)
+    return begin, firsts, weights

@@ -1,0 +1,35 @@
+"""Writes a model's two ONNX graphs. Run as a module, it does so without leaving torch in the caller's memory."""
+
+import io
+import sys
+import warnings
+from pathlib import Path
+
+import torch
+
+from evtrackd.danet.weights import Weights, open_weights
+from evtrackd.errors import EvtrackdError
+from evtrackd.inference.graphs import Embed, Step
+
+
+def export_onnx(weights: Weights, folder: Path) -> None:
+    network = weights.load()
+    graphs: list[tuple[str, Embed | Step, list[str]]] = [
+        ("embed", Embed(network), ["kernel"]),
+        ("step", Step(network), ["answer", "heat", "next_memory"]),
+    ]
+    for name, graph, outputs in graphs:
+        example, buffer = graph.example(), io.BytesIO()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the tracing exporter is deprecated, but the only one on a Jetson's torch
+            names = {"input_names": list(example), "output_names": outputs}
+            torch.onnx.export(graph.eval(), tuple(example.values()), buffer, opset_version=17, dynamo=False, **names)  # type: ignore[arg-type]
+        with (folder / f"{name}.onnx").open("xb") as file:
+            file.write(buffer.getvalue())
+
+
+if __name__ == "__main__":
+    try:
+        export_onnx(open_weights(sys.argv[1]), Path(sys.argv[2]))
+    except EvtrackdError as error:
+        sys.exit(str(error))

@@ -1,0 +1,143 @@
+"""The CUDA path: frozen TorchScript in half precision, replayed as a CUDA graph from pinned buffers.
+
+All but the graph and the pinning also runs on a CPU. This is the only file that touches TorchScript.
+"""
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from evtrackd.danet.config import HINTS, ModelConfig
+from evtrackd.danet.weights import Weights
+from evtrackd.inference.backend import Answer, Question
+from evtrackd.inference.device_crops import crop_pixels
+from evtrackd.inference.graphs import Embed, Step
+
+CUDA_BATCHES = (1, 2, 4, 8, 16)
+
+
+class TorchScriptBackend:
+    name = "torchscript"
+
+    def __init__(
+        self,
+        weights: Weights,
+        device: str,
+        threads: int,
+        dtype: torch.dtype | None = None,
+        batches: Sequence[int] | None = None,
+    ) -> None:
+        torch.set_num_threads(threads)
+        self.weights, self.device = weights, device
+        self._dtype = dtype or (torch.float16 if device == "cuda" else torch.float32)
+        self._sizes = batches or (CUDA_BATCHES if device == "cuda" else (1,))
+        self._network = weights.load().to(device, self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        embed = Embed(self._network)
+        self._embed = _freeze(embed, embed.example()["template"].to(device, self._dtype))
+        self._shape = (0, 0)
+        self._batches: list[_Batch] = []
+
+    @torch.no_grad()
+    def embed(self, template: np.ndarray) -> np.ndarray:
+        with torch.jit.optimized_execution(False):
+            return self._embed(torch.from_numpy(template)[None].to(self.device, self._dtype))[0].float().cpu().numpy()
+
+    def answer(self, questions: Sequence[Question]) -> list[Answer]:
+        answers = []
+        for start in range(0, len(questions), self._sizes[-1]):
+            some = questions[start : start + self._sizes[-1]]
+            self.prepare(*some[0].crop.sums.shape)
+            answers += next(batch for batch in self._batches if batch.size >= len(some)).answer(some)
+        return answers
+
+    def prepare(self, height: int, width: int) -> None:
+        if self._shape != (height, width):
+            self._shape = (height, width)
+            step = _CropAndStep(Step(self._network), self._dtype)
+            self._batches = [_Batch(step, size, self._shape, self.device) for size in self._sizes]
+
+
+class _CropAndStep(nn.Module):
+    """From frames and one row of numbers per question to one row per answer, so that each way is one transfer."""
+
+    def __init__(self, step: Step, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.step, self.dtype = step, dtype
+        self.config: ModelConfig = step.network.config
+        # The slot of the last frame, the crop's geometry, the hints, the kernel and the memory.
+        self.widths = [1, 7, HINTS, math.prod(self.config.kernel_shape), math.prod(self.config.memory_shape)]
+
+    def forward(self, frames: Tensor, rows: Tensor) -> Tensor:
+        config = self.config
+        slots, geometry, hints, kernel, memory = rows.split(self.widths, 1)
+        search = crop_pixels(frames[:1], frames[slots[:, 0].long()], geometry, config.search_px, config.clip)
+        inputs = search, kernel.unflatten(1, config.kernel_shape), memory.unflatten(1, config.memory_shape), hints
+        return torch.cat([part.flatten(1).float() for part in self.step(*(x.to(self.dtype) for x in inputs))], 1)
+
+
+class _Batch:
+    """Fixed buffers and a frozen graph for up to `size` questions about one frame."""
+
+    @torch.no_grad()
+    def __init__(self, step: _CropAndStep, size: int, shape: tuple[int, int], device: str) -> None:
+        self.size, self._config, cuda = size, step.config, device == "cuda"
+        self._host_frames = torch.zeros(1 + size, *shape, dtype=torch.int16, pin_memory=cuda)
+        self._host_rows = torch.zeros(size, sum(step.widths), pin_memory=cuda)
+        self._host_rows[:, 1:8] = 64  # unused rows still need a crop with a size
+        self._frames, self._rows = self._host_frames.to(device), self._host_rows.to(device)
+        self._module = _freeze(step, self._frames, self._rows)
+        self._output = self._run()
+        self._host_output = torch.zeros(self._output.shape, pin_memory=cuda)
+        self._graph = self._capture() if cuda else None
+
+    def _run(self) -> Tensor:
+        # The profiling executor would recompile during the first few calls, which a robot feels as stalls.
+        with torch.jit.optimized_execution(False):
+            return self._module(self._frames, self._rows)
+
+    def _capture(self) -> torch.cuda.CUDAGraph:
+        stream = torch.cuda.Stream()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            for _ in range(3):  # cuDNN and cuBLAS allocate on first use, which a capture forbids
+                self._run()
+        torch.cuda.current_stream().wait_stream(stream)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            self._output = self._run()
+        graph.replay()
+        return graph
+
+    @torch.no_grad()
+    def answer(self, questions: Sequence[Question]) -> list[Answer]:
+        frames, rows = self._host_frames.numpy(), self._host_rows.numpy()
+        frames[0] = questions[0].crop.sums
+        slots: dict[int, int] = {}  # targets nearly always share their last frame, which then crosses the bus once
+        for row, (crop, hints, kernel, memory) in zip(rows, questions, strict=False):
+            if id(crop.last_sums) not in slots:
+                slots[id(crop.last_sums)] = len(slots) + 1
+                frames[len(slots)] = crop.last_sums
+            np.concatenate([[slots[id(crop.last_sums)], *crop[2:]], hints, kernel.ravel(), memory.ravel()], out=row)
+        self._frames[: 1 + len(slots)].copy_(self._host_frames[: 1 + len(slots)], non_blocking=True)
+        self._rows.copy_(self._host_rows, non_blocking=True)
+        if self._graph:
+            self._graph.replay()
+        else:
+            self._output = self._run()
+        output = self._host_output.copy_(self._output).numpy()[: len(questions)].copy()  # waits for the device
+        cells = self._config.cells
+        heats, memories = np.split(output[:, 6:], [cells**2], 1)
+        return [
+            Answer(box, held, seen, heat.reshape(cells, cells), memory.reshape(self._config.memory_shape))
+            for (*box, held, seen), heat, memory in zip(output[:, :6].tolist(), heats, memories, strict=True)
+        ]
+
+
+def _freeze(module: nn.Module, *example: Tensor) -> Callable[..., Tensor]:
+    with warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("ignore")  # TorchScript is deprecated, which users can do nothing about
+        return torch.jit.freeze(torch.jit.trace(module.eval(), example, check_trace=False))

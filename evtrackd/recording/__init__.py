@@ -1,0 +1,1 @@
+"""aedat4 files and the files beside them."""

@@ -1,0 +1,1 @@
+"""Scenes, and a sensor that turns them into events."""

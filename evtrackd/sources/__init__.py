@@ -1,0 +1,1 @@
+"""Cameras, real and otherwise, behind one protocol."""

@@ -1,0 +1,31 @@
+"""What the daemon asks of a camera, real or not."""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from evtrackd.events.frames import Camera
+from evtrackd.recording.packets import Packet
+
+
+class Tick(NamedTuple):
+    """Every event before this time has been delivered."""
+
+    t_us: int
+
+
+Delivery = Packet | Tick | None  # None: nothing came in the last few milliseconds
+
+
+@dataclass
+class Connection:
+    camera: Camera
+    kinds: tuple[str, ...]  # the streams it carries
+    deliveries: Generator[Delivery, None, None]  # ends with the data; raises EvtrackdError if it breaks
+    grace_us: int | None = None  # how long after its end a silent window closes; None if the source sends ticks
+
+
+class Source(Protocol):
+    live: bool  # a live source may be away and is tried again; a fault in any other is final
+
+    def connect(self) -> Connection: ...

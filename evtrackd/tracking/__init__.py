@@ -1,0 +1,1 @@
+"""From frames to boxes: crops, a target's life and the Tracker."""

@@ -1,0 +1,65 @@
+"""A target's whole state as a file, so that a replay can take it up exactly where the daemon had it."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+from safetensors.numpy import save
+
+from evtrackd.errors import EvtrackdError
+from evtrackd.events.frames import EventFrame
+from evtrackd.tracking.follower import Follower, Place
+from evtrackd.tracking.target import Lead, Target
+
+_PLAIN_FIELDS = ("name", "template_support", "last_seen_us", "state", "confidence", "doubted_us", "cursor")
+
+
+def dump_target(target: Target) -> bytes:
+    arrays: dict[str, np.ndarray] = {}
+    keys: dict[int, str] = {}
+
+    def array(values: np.ndarray) -> str:
+        key = keys.setdefault(id(values), str(len(keys)))
+        arrays[key] = np.ascontiguousarray(values)
+        return key
+
+    def frame(frame: EventFrame) -> list[Any]:
+        return [frame.t_us, array(frame.sums), frame.epoch]
+
+    def lead(lead: Lead) -> dict[str, Any]:
+        follower = vars(lead.follower) | {"frame": frame(lead.follower.frame)}
+        return lead._asdict() | {"follower": follower, "memory": array(lead.memory)}
+
+    fields = {name: getattr(target, name) for name in (*_PLAIN_FIELDS, "whole")}
+    fields |= {"kernel": array(target.kernel), "frame": frame(target.frame)}
+    fields["leads"] = [lead(each) for each in (target.lead, target.trusted, *target.candidates)]
+    return save(arrays, {"target": json.dumps(fields)})
+
+
+def load_target(path: Path) -> Target:
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            fields = json.loads(file.metadata()["target"])
+            arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+    except (OSError, safetensors.SafetensorError) as error:
+        raise EvtrackdError(f"Cannot read {path}: {error}.") from None
+
+    def frame(t_us: int, sums: str, epoch: int) -> EventFrame:
+        return EventFrame(t_us, arrays[sums], epoch)
+
+    def lead(follower: dict[str, Any], memory: str, **rest: Any) -> Lead:
+        follower |= {"place": Place(*follower["place"]), "frame": frame(*follower["frame"])}
+        return Lead(Follower(**follower), arrays[memory], **rest)
+
+    current, trusted, *candidates = (lead(**each) for each in fields["leads"])
+    return Target(
+        kernel=arrays[fields["kernel"]],
+        lead=current,
+        trusted=trusted,
+        whole=Place(*fields["whole"]),
+        frame=frame(*fields["frame"]),
+        candidates=tuple(candidates),
+        **{name: fields[name] for name in _PLAIN_FIELDS},
+    )

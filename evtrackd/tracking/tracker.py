@@ -1,0 +1,177 @@
+"""The one tracker behind the daemon, `track`, `eval` and the Python API. It reads no clock and never looks ahead."""
+
+import copy
+import math
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from evtrackd.errors import EvtrackdError
+from evtrackd.events.frames import WINDOW_US, EventFrame
+from evtrackd.events.support import support
+from evtrackd.inference.backend import Backend, Question, open_backend
+from evtrackd.protocol import check_name
+from evtrackd.tracking.follower import SMALLEST_BOX, Follower, Place, template_pixels
+from evtrackd.tracking.target import Finding, Lead, Target, Update
+
+SEARCH_CROPS = 4  # per window, shared by all lost targets
+POOR_TEMPLATE = 0.08  # support per pixel of the box, below which a better template is taken when one comes
+
+
+class Tracker:
+    """Follows named boxes through event frames.
+
+    model: `auto`, a shipped model's name, or a weights file.
+    device: `auto`, `cuda` or `cpu`.
+    threads: CPU threads for the network; None picks what suits the model.
+    runtime: `auto` (ONNX Runtime on a CPU, TorchScript on CUDA), `onnx` or `torchscript`.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] = "auto",
+        device: str = "auto",
+        threads: int | None = None,
+        runtime: str = "auto",
+    ) -> None:
+        self.backend: Backend = open_backend(model, device, threads, runtime)
+        self.config = self.backend.weights.config
+        self.targets: dict[str, Target] = {}
+        self.findings: dict[str, Finding] = {}  # what the network last saw of each live target
+
+    def start(self, target: str, box: Sequence[float], frame: EventFrame) -> Update:
+        """Follow what lies in `box` (x, y, w, h) at the end of `frame`. A name in use is started afresh."""
+        frame = _checked(frame)
+        name, place = check_name(target, "target"), _start_place(box, frame)
+        lead = Lead(Follower(place, frame), np.zeros(self.config.memory_shape, np.float32))
+        kernel, shown = self._template(frame, place)
+        self.targets[name] = Target(name, kernel, shown, lead, lead, place, frame, frame.t_us)
+        state = "tracking" if shown > 0 else "coasting"
+        return self.targets[name].update()._replace(state=state, confidence=float(shown > 0))
+
+    def stop(self, target: str) -> None:
+        if self.targets.pop(target, None) is None:
+            raise EvtrackdError(f"There is no target named '{target}'.", "unknown_target")
+
+    def update(self, frame: EventFrame) -> list[Update]:
+        """One update per target, in the order in which they were started."""
+        updates = {update.target: update for update in self.updates(frame)}
+        return [updates[name] for name in self.targets]
+
+    def updates(self, frame: EventFrame) -> Iterator[Update]:
+        """As `update`, but live targets are handed over before the search for lost ones begins."""
+        frame = _checked(frame)
+        for name, target in self.targets.items():
+            if frame.t_us <= target.frame.t_us:
+                raise EvtrackdError(f"Frames must come in order: {frame.t_us} is not after {target.frame.t_us}.")
+            if (frame.epoch, frame.sums.shape) != (target.frame.epoch, target.frame.sums.shape):
+                before = frame._replace(t_us=frame.t_us - WINDOW_US, sums=np.zeros_like(frame.sums))
+                self.targets[name] = replace(target.lost(), frame=before)
+        lost = [target for target in self.targets.values() if target.state == "lost"]
+        live = [target for target in self.targets.values() if target.state != "lost"]
+        yield from self._keep(self._follow(live, frame))
+        yield from self._keep(self._search(lost, frame))
+
+    def interrupt(self, t_us: int) -> list[Update]:
+        """The camera is gone, and with it every target."""
+        self.targets = {name: target.lost() for name, target in self.targets.items()}
+        return [target.update()._replace(t_us=t_us) for target in self.targets.values()]
+
+    def fresh(self) -> "Tracker":
+        """A tracker with no targets that shares this one's loaded network."""
+        other = copy.copy(self)
+        other.targets, other.findings = {}, {}
+        return other
+
+    def warm_up(self, height: int, width: int) -> None:
+        """Compile and allocate everything now, so that the first target does not stall."""
+        self.backend.prepare(height, width)
+        rehearsal, sums = self.fresh(), np.zeros((height, width), np.int16)
+        rehearsal.start("rehearsal", (0, 0, 40, 40), EventFrame(0, sums))
+        for window in range(1, 4):
+            rehearsal.update(EventFrame(window * WINDOW_US, sums))
+
+    def _keep(self, targets: list[Target]) -> Iterator[Update]:
+        for target in targets:
+            # The network knows steps of one window. At higher rates, those between are answered but not built upon.
+            if target.frame.t_us - self.targets[target.name].frame.t_us >= WINDOW_US:
+                self.targets[target.name] = self._with_better_template(target)
+            yield target.update()
+
+    def _follow(self, targets: list[Target], frame: EventFrame) -> list[Target]:
+        moving = [target for target in targets if not target.rests(frame)]
+        findings = self._ask([(target, target.lead) for target in moving], frame)
+        self.findings = {target.name: finding for target, finding in zip(moving, findings, strict=True)}
+        return [
+            target.followed(self.config, self.findings[target.name])
+            if target.name in self.findings
+            else target.rested(frame)
+            for target in targets
+        ]
+
+    def _search(self, targets: list[Target], frame: EventFrame) -> list[Target]:
+        if not targets:
+            return []
+        # Lost targets take turns, each long enough to see its candidates through their trial.
+        turn = targets[frame.t_us // (8 * WINDOW_US) % len(targets)]
+        searched = []
+        for target in targets:
+            crops = SEARCH_CROPS if target is turn and frame.t_us - target.frame.t_us >= WINDOW_US else 0
+            leads, cursor = target.leads_to_try(self.config, frame, crops)
+            findings = self._ask([(target, lead) for lead in leads], frame)
+            searched.append(target.searched(self.config, frame, findings, cursor))
+        return searched
+
+    def _ask(self, leads: list[tuple[Target, Lead]], frame: EventFrame) -> list[Finding]:
+        looks = [(target, lead, lead.follower.look(self.config, frame)) for target, lead in leads]
+        answers = self.backend.answer(
+            [Question(look.crop, look.hints, t.kernel, lead.memory) for t, lead, look in looks]
+        )
+        return [Finding(lead, look, answer) for (_, lead, look), answer in zip(looks, answers, strict=True)]
+
+    def _template(self, frame: EventFrame, place: Place) -> tuple[np.ndarray, float]:
+        return self.backend.embed(template_pixels(self.config, frame.sums, place)), _density(frame, place)
+
+    def _with_better_template(self, target: Target) -> Target:
+        """A target that was boxed while still shows what it looks like only once it moves."""
+        if target.template_support >= POOR_TEMPLATE or target.confidence < 0.9:
+            return target
+        place = target.lead.follower.place
+        if _density(target.frame, place) < 2 * target.template_support + 0.02:
+            return target
+        kernel, shown = self._template(target.frame, place)
+        return replace(target, kernel=kernel, template_support=shown)
+
+
+def _density(frame: EventFrame, place: Place) -> float:
+    return max(support(frame.sums, *place.xywh()) - 1, 0.0) / (place.w * place.h)
+
+
+def _checked(frame: EventFrame) -> EventFrame:
+    sums = np.asarray(frame.sums)
+    if sums.ndim != 2 or not sums.size or sums.dtype.kind != "i":
+        raise EvtrackdError(f"A frame's sums must be height x width signed integers, not {sums.dtype} {sums.shape}.")
+    # Always a copy: the next step reads this frame again, and the caller may have reused its array by then.
+    return frame._replace(sums=(sums if sums.itemsize <= 2 else sums.clip(-32767, 32767)).astype(np.int16, order="C"))
+
+
+def _start_place(box: Sequence[float], frame: EventFrame) -> Place:
+    """The part of the box that is on the sensor."""
+    height, width = frame.sums.shape
+    try:
+        x, y, w, h = map(float, box)
+    except (TypeError, ValueError):
+        raise EvtrackdError(f"A box is four numbers, x, y, w, h, not {box!r}.", "bad_box") from None
+    shown = f"The box {x:g},{y:g},{w:g},{h:g}"
+    if not all(map(math.isfinite, (x, y, w, h))):
+        raise EvtrackdError(f"{shown} is not finite.", "bad_box")
+    if w < 1 or h < 1:
+        raise EvtrackdError(f"{shown} is empty: its width and height must be at least one pixel.", "bad_box")
+    left, top, right, bottom = max(x, 0), max(y, 0), min(x + w, width), min(y + h, height)
+    if right <= left or bottom <= top:
+        raise EvtrackdError(f"{shown} is off the {width}x{height} sensor.", "bad_box")
+    return Place(
+        (left + right) / 2, (top + bottom) / 2, max(right - left, SMALLEST_BOX), max(bottom - top, SMALLEST_BOX)
+    )

@@ -1,0 +1,1 @@
+"""Clips, roll-outs, the loss and the training loop."""

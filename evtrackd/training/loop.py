@@ -1,0 +1,158 @@
+"""A training run: seeded, resumable, on a time budget, in one process or under torchrun."""
+
+import copy
+import json
+import logging
+import os
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import distributed
+
+from evtrackd.danet.config import ARCHITECTURES, INPUT_CHANNELS
+from evtrackd.danet.network import DANet
+from evtrackd.danet.weights import open_weights, save_weights
+from evtrackd.errors import EvtrackdError
+from evtrackd.training.clips import Clip
+from evtrackd.training.pool import FIRST_FILL, ClipPool
+from evtrackd.training.recipes import Recipe
+from evtrackd.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+CHECKPOINT_EVERY_S = 120
+
+
+@dataclass(frozen=True)
+class Run:
+    recipe: Recipe
+    out: Path
+    device: str = "cpu"
+    seed: int = 0
+    init: str | None = None  # weights to start from
+    minutes: float | None = None  # the schedule is fitted into this time, in place of `recipe.steps`
+    slice_minutes: float | None = None  # leave after this long; the same command goes on from there
+    workers: int = 0
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.out.with_name(self.out.name + ".checkpoint")
+
+
+@dataclass
+class Progress:
+    step: int = 0
+    seconds: float = 0.0
+    clips: int = 0
+
+    def share_of(self, run: Run) -> float:
+        return self.seconds / 60 / run.minutes if run.minutes else self.step / run.recipe.steps
+
+
+def train(run: Run, make_clip: Callable[[int], Clip]) -> Progress:
+    """Train until the run is complete or its slice is over. `run.out` always holds usable weights."""
+    slice_ends = time.monotonic() + 60 * (run.slice_minutes or np.inf)
+    rank, ranks, device = _join_ranks(run.device)
+    torch.manual_seed(run.seed)
+    network = _first_network(run).to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    average = copy.deepcopy(network)
+    saved = torch.load(run.checkpoint, device, weights_only=True) if run.checkpoint.exists() else None
+    if saved and saved["config"] != network.config.model_dump_json():
+        raise EvtrackdError(f"{run.checkpoint} belongs to another network; choose another --out.")
+    progress = Progress(**saved["progress"]) if saved else Progress()
+    if progress.share_of(run) >= 1:
+        log.info("%s is already trained", run.out)
+        return progress
+
+    rng = np.random.default_rng([run.seed, rank, progress.step])
+    pool = ClipPool(make_clip, range(progress.clips * ranks + rank, 2**62, ranks), run.workers, rng)
+    samples_per_step = run.recipe.batch * run.recipe.unroll
+    pool.refresh_to(FIRST_FILL)
+    trainer = Trainer(network, run.recipe, pool.draw, rng)
+    parts = [network, average, *trainer.optimizers]
+    for part, state in zip(parts, saved["parts"], strict=True) if saved else ():
+        part.load_state_dict(state)
+
+    first_step, first_clip, recent = progress.step, progress.clips, []
+    last_tick = last_save = time.monotonic()
+    leaving = False
+    while not leaving:
+        recent.append(trainer.step(progress.share_of(run)))
+        progress.step += 1
+        _blend(average, network, max(0.004, 8 / (progress.step + 7)))
+        pool.refresh_to(FIRST_FILL + (progress.step - first_step) * samples_per_step // run.recipe.samples_per_clip)
+        now = time.monotonic()
+        elapsed, slice_over = _as_rank_zero_sees([now - last_tick, now > slice_ends], device)
+        progress.seconds, progress.clips, last_tick = progress.seconds + elapsed, first_clip + pool.made, now
+        leaving = bool(slice_over) or progress.share_of(run) >= 1
+        if rank == 0 and (leaving or now - last_save > CHECKPOINT_EVERY_S):
+            log.info(
+                "%3.0f%%  step %d  loss %.3f  IoU %.3f",
+                100 * progress.share_of(run),
+                progress.step,
+                *np.mean(recent, 0),
+            )
+            _save(run, progress, average, [part.state_dict() for part in parts], ranks)
+            last_save, recent = now, []
+    if distributed.is_initialized():
+        distributed.destroy_process_group()
+    return progress
+
+
+def _first_network(run: Run) -> DANet:
+    if run.init:
+        return open_weights(run.init).load()
+    network = DANet(ARCHITECTURES[run.recipe.architecture])
+    if run.recipe.imagenet and not run.checkpoint.exists():
+        _start_from_imagenet(network)
+    return network
+
+
+def _start_from_imagenet(network: DANet) -> None:
+    from huggingface_hub import hf_hub_download
+    from safetensors.torch import load_file
+
+    tensors = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
+    # Each input channel is seen as a grey picture. The current window's signed sum leads, and the filters of
+    # the others are turned, so that the channels can be told apart from the first step.
+    grey = tensors["conv1.weight"].sum(1)
+    stem = [grey.rot90(channel, (1, 2)) * (1.0 if channel == 0 else 0.5) for channel in range(INPUT_CHANNELS)]
+    tensors["conv1.weight"] = torch.stack(stem, 1)
+    network.backbone.load_state_dict({name: tensors[name] for name in network.backbone.state_dict()})
+
+
+def _join_ranks(device: str) -> tuple[int, int, torch.device]:
+    if "RANK" not in os.environ:
+        return 0, 1, torch.device(device)
+    if device == "cuda":
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    distributed.init_process_group("nccl" if device == "cuda" else "gloo")
+    return distributed.get_rank(), distributed.get_world_size(), torch.device(device)
+
+
+def _as_rank_zero_sees(values: list[float], device: torch.device) -> list[float]:
+    """Ranks must agree on the time, or they would differ in learning rate and in when to stop."""
+    if not distributed.is_initialized():
+        return values
+    shared = torch.tensor(values, device=device)
+    distributed.broadcast(shared, 0)
+    return shared.tolist()
+
+
+@torch.no_grad()
+def _blend(average: DANet, network: DANet, share: float) -> None:
+    for kept, new in zip(*([*model.parameters(), *model.buffers()] for model in (average, network)), strict=True):
+        if kept.is_floating_point():
+            kept.lerp_(new, share)
+
+
+def _save(run: Run, progress: Progress, average: DANet, parts: list[object], ranks: int) -> None:
+    history = run.recipe.model_dump() | {"steps": progress.step, "seed": run.seed, "processes": ranks}
+    save_weights(average, run.out, json.dumps(history))
+    partial = run.checkpoint.with_suffix(".partial")
+    torch.save({"config": average.config.model_dump_json(), "progress": asdict(progress), "parts": parts}, partial)
+    partial.replace(run.checkpoint)

@@ -1,0 +1,122 @@
+"""The tracker let loose on training clips. Its own boxes place the next crop, as they will in use."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.random import Generator
+
+from evtrackd.danet.config import ModelConfig
+from evtrackd.events.frames import WINDOW_US, EventFrame
+from evtrackd.tracking.follower import Follower, Look, Place, search_side, template_pixels
+from evtrackd.training.clips import Clip
+
+SEARCH_STEPS = 4  # a search is judged on this many windows
+
+
+@dataclass
+class Rollout:
+    clip: Clip
+    target: int
+    template: np.ndarray
+    follower: Follower
+    memory: np.ndarray
+    looseness: np.ndarray  # people draw boxes loose or tight, and the tracker should keep to their style
+    searching: bool
+    steps: int = 0
+    misses: int = 0  # windows in a row off the target
+    overlap: float = 0.0
+
+    @property
+    def window(self) -> int:
+        return self.follower.frame.t_us // WINDOW_US
+
+    def look(self, config: ModelConfig, rng: Generator) -> Look:
+        stride = 2 if rng.random() < 0.02 and self.window + 10 < len(self.clip.sums) else 1  # a skipped window
+        if rng.random() < 0.02 and not self.searching:
+            self.follower = replace(self.follower, place=_jittered(rng, self.follower.place, 0.15))
+        return self.follower.look(config, _frame(self.clip, self.window + stride))
+
+    def truth(self, look: Look) -> tuple[float, ...]:
+        """The right answer, then whether the target is in the crop, and whether it is active."""
+        window = look.frame.t_us // WINDOW_US
+        box = self.clip.boxes[window, self.target]
+        if np.isnan(box[0]):
+            return (0.0,) * 6
+        answer = look.encode(_place(box, self.looseness))
+        active = self.clip.active[window, self.target]
+        in_crop = max(abs(answer[0]), abs(answer[1])) < 0.47 and (active or not self.searching)
+        return (*answer, float(in_crop), float(active))
+
+    def silhouette(self, look: Look, size: int) -> np.ndarray:
+        """The crop at size x size: 1 on the target, 0 off it, and -1 where that is not known."""
+        if self.clip.owner is None:
+            return np.full((size, size), -1, np.float32)
+        owner = self.clip.owner[look.frame.t_us // WINDOW_US]
+        steps = ((np.arange(size) + 0.5) / size - 0.5) * look.crop.side
+        rows, columns = (np.floor(centre + steps).astype(int) for centre in (look.crop.cy, look.crop.cx))
+        on_sensor = ((rows >= 0) & (rows < owner.shape[0]))[:, None] & (columns >= 0) & (columns < owner.shape[1])
+        return (on_sensor & (owner.take(rows, 0, mode="clip").take(columns, 1, mode="clip") == self.target)).astype(
+            np.float32
+        )
+
+    def advance(self, look: Look, answer: list[float], overlap: float) -> None:
+        self.follower, self.overlap = look.advance(answer), overlap
+        self.steps += 1
+        self.misses = self.misses + 1 if overlap < 0.1 else 0
+
+    def is_over(self, rng: Generator, steps_needed: int) -> bool:
+        if self.window + steps_needed >= len(self.clip.sums):
+            return True
+        if self.searching:
+            return self.steps >= SEARCH_STEPS
+        # An easy target has little left to teach; a lost one teaches the scores for a while.
+        return rng.random() < (0.45 if self.misses >= 3 else 0.08 if self.overlap > 0.85 else 0.0)
+
+
+def start_rollout(config: ModelConfig, rng: Generator, clip: Clip, search_share: float, steps: int) -> Rollout | None:
+    """None if the drawn target offers no start."""
+    target = int(rng.integers(clip.boxes.shape[1]))
+    # A few templates show next to nothing, as when an operator boxes a still object.
+    usable = (clip.active if rng.random() < 0.92 else clip.unhidden)[:, target]
+    starts = np.flatnonzero(usable[: -steps - 1])
+    if not len(starts):
+        return None
+    searching = rng.random() < search_share
+    start = int(starts[int(len(starts) * rng.random() ** 2)])
+    looseness = np.exp(rng.normal(0.01, 0.04) + rng.normal(0, 0.03, 2)) if rng.random() < 0.3 else np.ones(2)
+    place = _jittered(rng, _place(clip.boxes[start, target], looseness), rng.choice([0, 0.02, 0.06]))
+    # Clips are short, so a template from another moment stands in for one that has aged.
+    shown = start if rng.random() < 0.3 and not searching else int(rng.choice(np.flatnonzero(usable)))
+    shown_at = place if shown == start else _place(clip.boxes[shown, target], looseness)
+    template = template_pixels(config, clip.sums[shown], shown_at)
+    if shown != start and rng.random() < 0.4:  # as after a long run that has left the box on a part of the target
+        place = _jittered(rng, place, 0.1, 0.33)
+    if searching:
+        start = int(rng.integers(len(clip.sums) - steps - 1))
+        place = _search_place(config, rng, clip, target, start, shown_at)
+    follower = Follower(place, _frame(clip, start), anchored=not searching)
+    return Rollout(clip, target, template, follower, np.zeros(config.memory_shape, np.float32), looseness, searching)
+
+
+def _search_place(config: ModelConfig, rng: Generator, clip: Clip, target: int, window: int, last: Place) -> Place:
+    """Somewhere near the target, near another object, or anywhere."""
+    height, width = clip.sums.shape[1:]
+    box = clip.boxes[window, target if rng.random() < 0.45 else rng.integers(clip.boxes.shape[1])]
+    centre = rng.uniform(0, 1, 2) * (width, height)
+    if not np.isnan(box[0]) and rng.random() < 0.85:
+        centre = box[:2] + box[2:] / 2 + rng.uniform(-0.35, 0.35, 2) * search_side(config, last)
+    return Place(*np.clip(centre, 0, (width, height)).tolist(), last.w, last.h)
+
+
+def _frame(clip: Clip, window: int) -> EventFrame:
+    return EventFrame(window * WINDOW_US, clip.sums[window])
+
+
+def _place(box: np.ndarray, looseness: np.ndarray) -> Place:
+    x, y, w, h = box.tolist()
+    return Place(x + w / 2, y + h / 2, w * float(looseness[0]), h * float(looseness[1]))
+
+
+def _jittered(rng: Generator, place: Place, spread: float, size_spread: float | None = None) -> Place:
+    dx, dy, dw, dh = rng.normal(0, [spread] * 2 + [size_spread or spread] * 2).tolist()
+    return Place(place.cx + dx * place.w, place.cy + dy * place.h, place.w * 2.7**dw, place.h * 2.7**dh)
