@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 from evtrackd.client import Client
@@ -56,6 +57,9 @@ class AsyncClient:
 
     async def record_stop(self) -> str:
         return await self._requests.run(self._requests.client.record_stop)
+
+    async def request(self, cmd: str, **fields: Any) -> dict[str, Any]:
+        return await self._requests.run(partial(self._requests.client.request, cmd, **fields))
 
     async def updates(self, target: str | None = None, newest: bool = False) -> AsyncIterator[BoxMessage]:
         boxes = self._stream.client._updates_and_pauses(target, newest)

@@ -1,5 +1,7 @@
 """ZeroMQ CURVE keys. A daemon's folder holds its own key and its clients' public ones; a client needs one file."""
 
+import contextlib
+import ipaddress
 import json
 import os
 from pathlib import Path
@@ -19,6 +21,13 @@ class Key(NamedTuple):
     public: bytes
     secret: bytes
     server: bytes  # the daemon's public key
+
+
+def is_loopback(host: str) -> bool:
+    """Only such an address may do without keys."""
+    with contextlib.suppress(ValueError):
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    return host == "localhost"
 
 
 def read_key(path: Path) -> Key:

@@ -31,6 +31,8 @@ COMMANDS = {
     "simulate": ("simulate", "write labelled sequences, from scenes or from a video"),
     "train": ("train", "train or fine-tune a model"),
     "eval": ("evaluate", "score a model on labelled sequences"),
+    "stats": ("evaluate", "plot a dataset's box centres, aspect ratios and event rates"),
+    "study": ("study", "train and score variants of the network"),
     "export": ("train", "write a model's ONNX graphs"),
     "bench": ("bench", "measure speed on this machine"),
 }

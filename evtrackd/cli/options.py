@@ -30,8 +30,20 @@ def non_negative(text: str) -> float:
     raise argparse.ArgumentTypeError(f"expected a number that is not negative, not {text!r}")
 
 
+def positive(text: str) -> float:
+    if not non_negative(text):
+        raise argparse.ArgumentTypeError("expected a number above 0")
+    return float(text)
+
+
+def whole(text: str) -> int:
+    if not text.strip().isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number, not {text!r}")
+    return int(text)
+
+
 def count(text: str) -> int:
-    if not text.strip().isdecimal() or int(text) < 1:
+    if whole(text) < 1:
         raise argparse.ArgumentTypeError(f"expected a whole number of 1 or more, not {text!r}")
     return int(text)
 
@@ -94,3 +106,11 @@ def text_output(path: Path | None) -> Iterator[TextIO]:
     else:
         with replacing(path) as partial, partial.open("w") as file:
             yield file
+
+
+def table(corner: str, rows: list[tuple[str, dict[str, float]]]) -> str:
+    width = max(len(corner), *(len(name) for name, _ in rows))
+    lines = [f"{corner:{width}}" + "".join(f"{column:>9}" for column in rows[0][1])]
+    return "\n".join(
+        lines + [f"{name:{width}}" + "".join(f"{value:9.2f}" for value in row.values()) for name, row in rows]
+    )

@@ -8,26 +8,20 @@ import threading
 import time
 from collections.abc import Callable
 
-import numpy as np
-
 from evtrackd.daemon.acquisition import Acquisition, open_source
 from evtrackd.daemon.control import Control
 from evtrackd.daemon.publisher import Publisher
 from evtrackd.daemon.settings import Settings
 from evtrackd.daemon.sockets import Sockets
 from evtrackd.daemon.systemd import notify
+from evtrackd.daemon.warm_up import warm_up
 from evtrackd.daemon.worker import Worker
 from evtrackd.errors import EvtrackdError
-from evtrackd.events.binning import Binner
-from evtrackd.events.frames import EVENT, WINDOW_US, Camera
-from evtrackd.events.ring import Ring
-from evtrackd.events.timeline import Timeline
 from evtrackd.geometry.calibrations import read_calibration
 from evtrackd.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
 
-DAVIS346 = Camera("DAVIS346", 346, 260)
 CHECK_EVERY_S = 0.25
 HUNG_AFTER_CHECKS = 240  # counted, not timed: a suspended machine is not a hung one
 
@@ -43,7 +37,7 @@ def run_daemon(settings: Settings) -> None:
         acquisition = Acquisition(settings, source, wake)
         worker = Worker(settings, tracker, acquisition, publisher, wake)
         control = Control(control_socket, worker.submit)
-        worker.tracks.step_s = _warm_up(tracker)
+        worker.tracks.step_s = warm_up(tracker)
         if settings.metrics_port:
             from evtrackd.daemon.metrics import serve_metrics
 
@@ -109,16 +103,3 @@ def _serve(control: Control, worker: Worker, acquisition: Acquisition, stopping:
         if not idle_checks[0]:
             status = worker.health.latest
             notify(f"WATCHDOG=1\nSTATUS=Source {status.source.state}, {len(status.targets)} targets")
-
-
-def _warm_up(tracker: Tracker) -> float:
-    """Compiles all that the first events and the first target need. Returns the seconds that a step takes."""
-    ring = Ring(16)
-    timeline = Timeline(ring, WINDOW_US)
-    for events in (np.zeros(1, EVENT), np.frombuffer(bytes(EVENT.itemsize), EVENT)):  # numba tells read-only apart
-        timeline.admit(events, DAVIS346)
-    Binner(ring, DAVIS346).sums(WINDOW_US)
-    tracker.warm_up(DAVIS346.height, DAVIS346.width)
-    began = time.perf_counter()
-    tracker.warm_up(DAVIS346.height, DAVIS346.width)
-    return (time.perf_counter() - began) / 4

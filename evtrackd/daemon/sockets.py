@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import ipaddress
 import socket
 from pathlib import Path
 
@@ -10,15 +9,9 @@ import zmq
 from zmq.auth.thread import ThreadAuthenticator
 
 from evtrackd.errors import EvtrackdError
-from evtrackd.keys import SERVER_FILE, allowed_clients, read_key
+from evtrackd.keys import SERVER_FILE, allowed_clients, is_loopback, read_key
 
 LARGEST_FRAME = 1 << 26  # ZeroMQ hangs up on a larger one before it is in memory
-
-
-def is_loopback(host: str) -> bool:
-    with contextlib.suppress(ValueError):
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    return host == "localhost"
 
 
 class _AllowList:

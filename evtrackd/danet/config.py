@@ -45,7 +45,7 @@ class ModelConfig(BaseModel):
     head_channels: tuple[int, ...] = (128, 64, 32, 16)
     memory_channels: int = 0  # carried from window to window; the paper has none
     match_reach: int = 0  # shifts each way at which a window is matched with the last; the paper has none
-    silhouette: bool = False  # also learn which pixels are the target's, where the training data can tell
+    signature_size: int = 0  # of the vector that tells one object from another; the paper has none
 
     thresholds: Thresholds = Thresholds()
 
@@ -90,6 +90,6 @@ ARCHITECTURES = {
         head_channels=(32, 32),
         memory_channels=32,
         match_reach=4,
-        silhouette=True,
+        signature_size=32,
     ),
 }

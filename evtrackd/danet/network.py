@@ -9,6 +9,7 @@ from evtrackd.danet.backbone import build_backbone
 from evtrackd.danet.config import ModelConfig
 from evtrackd.danet.fusion import fuse
 from evtrackd.danet.head import RegressionHead
+from evtrackd.danet.identity import Identity
 from evtrackd.danet.matching import Matching
 from evtrackd.danet.memory import Memory
 from evtrackd.danet.motion_aware import MotionAwareNetwork
@@ -21,7 +22,8 @@ class Prediction(NamedTuple):
     heat: Tensor  # batch x cells, logits
     memory: Tensor
     cell_boxes: Tensor  # batch x 4 x cells
-    fused: Tensor  # what the head read
+    silhouette: Tensor | None  # batch x 4 sub-cells x cells x cells, logits
+    signature: Tensor
 
 
 class DANet(nn.Module):
@@ -34,9 +36,7 @@ class DANet(nn.Module):
         self.target_aware = TargetAwareNetwork(config, channels)
         self.motion_aware = MotionAwareNetwork(config, channels)
         self.head = RegressionHead(config)
-        self.silhouette = (
-            nn.Sequential(nn.Conv2d(config.width, 4, 1), nn.PixelShuffle(2)) if config.silhouette else None
-        )
+        self.identity = Identity(config, channels) if config.signature_size else None
 
     def embed(self, template: Tensor) -> Tensor:
         """A template crop's correlation kernel, computed once per target."""
@@ -50,7 +50,7 @@ class DANet(nn.Module):
         return self.target_aware.kernel(features)
 
     def forward(self, search: Tensor, kernel: Tensor, memory: Tensor, hints: Tensor) -> Prediction:
-        features = self.backbone(search)
+        features = appearance = self.backbone(search)
         if self.matching:
             features = features + self.matching(search)
         if self.memory:
@@ -59,6 +59,6 @@ class DANet(nn.Module):
         response, embedding = self.target_aware(features, kernel)
         fused = fuse(self.motion_aware(features, hints), embedding, response)
         box, scores, heat, cell_boxes = self.head(fused, embedding)
-        return Prediction(
-            box, scores, heat, self.memory.write(memory, fused) if self.memory else memory, cell_boxes, fused
-        )
+        silhouette, signature = self.identity(appearance, fused, hints) if self.identity else (None, box[:, :1] * 0 + 1)
+        memory = self.memory.write(memory, fused) if self.memory else memory
+        return Prediction(box, scores, heat, memory, cell_boxes, silhouette, signature)

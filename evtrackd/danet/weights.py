@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import safetensors
 from pydantic import ValidationError
 
-from evtrackd.danet.config import ModelConfig
 from evtrackd.bundled import bundled
+from evtrackd.danet.config import ModelConfig
 from evtrackd.errors import EvtrackdError
 
 if TYPE_CHECKING:

@@ -1,6 +1,7 @@
 """Calibration files as DV, Kalibr and ROS write them."""
 
 import json
+import time
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -37,7 +38,18 @@ def read_calibration(path: Path, camera: str | None = None) -> Lens:
     return chosen[0]
 
 
-def write_dv_json(lens: Lens, path: Path, metadata: dict[str, Any]) -> None:
+def write_dv_json(lens: Lens, path: Path, corners: tuple[int, int], error_px: float) -> None:
+    metadata = {
+        "patternShape": [count + 1 for count in corners],
+        "internalPatternShape": corners,
+        "patternType": "chessboard",
+        "patternSize": -1,
+        "patternSpacing": -1,
+        "calibrationError": error_px,
+        "calibrationTime": time.ctime(),
+        "quality": "",
+        "comment": "evtrackd calibrate",
+    }
     camera = {
         "name": lens.name,
         "position": "unknown",

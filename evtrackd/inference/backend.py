@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from evtrackd.danet.config import ModelConfig
 from evtrackd.danet.weights import Weights, open_weights
 from evtrackd.errors import EvtrackdError
 from evtrackd.inference.crops import Crop
@@ -26,8 +27,16 @@ class Answer(NamedTuple):
     box: list[float]
     held: float  # the chance that the box is on the target
     seen: float  # the chance that it is, and that the target shows in this window
+    signature: np.ndarray
     heat: np.ndarray  # cells x cells, logits
     memory: np.ndarray
+
+    @classmethod
+    def unpack(cls, config: ModelConfig, row: np.ndarray, heat: np.ndarray, memory: np.ndarray) -> "Answer":
+        *box, held, seen = row[:6].tolist()
+        return cls(
+            box, held, seen, row[6:], heat.reshape(config.cells, config.cells), memory.reshape(config.memory_shape)
+        )
 
 
 class Backend(Protocol):

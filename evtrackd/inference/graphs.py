@@ -26,9 +26,13 @@ class Step(nn.Module):
         self.network = network
 
     def forward(self, search: Tensor, kernel: Tensor, memory: Tensor, hints: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The box with the two scores as chances (batch x 6), the heat map, and the next memory."""
+        """The box with the two scores as chances and the signature, the heat map, and the next memory."""
         prediction = self.network(search, kernel, memory, hints)
-        return torch.cat([prediction.box, prediction.scores.sigmoid()], 1), prediction.heat, prediction.memory.clone()
+        return (
+            torch.cat([prediction.box, prediction.scores.sigmoid(), prediction.signature], 1),
+            prediction.heat,
+            prediction.memory.clone(),
+        )
 
     def example(self) -> dict[str, Tensor]:
         config = self.network.config

@@ -49,8 +49,7 @@ class OnnxBackend:
         search = question.crop.pixels(config.search_px, config.clip)
         inputs = {"search": search, "kernel": question.kernel, "memory": question.memory, "hints": question.hints}
         answer, heat, memory = self._step.run(None, {name: value[None] for name, value in inputs.items()})
-        *box, held, seen = answer[0].tolist()
-        return Answer(box, held, seen, heat.reshape(config.cells, config.cells), memory[0])
+        return Answer.unpack(config, answer[0], heat, memory)
 
 
 def _graphs(weights: Weights) -> list[bytes]:

@@ -129,12 +129,9 @@ class _Batch:
         else:
             self._output = self._run()
         output = self._host_output.copy_(self._output).numpy()[: len(questions)].copy()  # waits for the device
-        cells = self._config.cells
-        heats, memories = np.split(output[:, 6:], [cells**2], 1)
-        return [
-            Answer(box, held, seen, heat.reshape(cells, cells), memory.reshape(self._config.memory_shape))
-            for (*box, held, seen), heat, memory in zip(output[:, :6].tolist(), heats, memories, strict=True)
-        ]
+        memory_at = -math.prod(self._config.memory_shape)
+        heat_at = memory_at - self._config.cells**2
+        return [Answer.unpack(self._config, row[:heat_at], row[heat_at:memory_at], row[memory_at:]) for row in output]
 
 
 def _freeze(module: nn.Module, *example: Tensor) -> Callable[..., Tensor]:

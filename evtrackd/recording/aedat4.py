@@ -116,12 +116,12 @@ class Reader:
         self.position = self._first_packet = len(MAGIC) + len(header)
         self._warned = False
 
-    def packets(self, *kinds: str) -> Iterator[Packet]:
+    def packets(self, *kinds: str, start: int | None = None) -> Iterator[Packet]:
         """Packets of these kinds in file order. A file that was cut short gives those that are whole."""
         complete = self._first_packet <= self.header.index_at <= self.size
         end = self.header.index_at if complete else self.size
         with self.path.open("rb") as file:
-            self.position = file.seek(self._first_packet)
+            self.position = file.seek(start or self._first_packet)
             while self.position + PACKET_HEAD.size <= end:
                 stream, size = PACKET_HEAD.unpack(file.read(PACKET_HEAD.size))
                 after = self.position + PACKET_HEAD.size + size
@@ -142,19 +142,19 @@ class Reader:
             log.warning("%s was never closed, so it may have been cut short; using all that it holds.", self.path)
         self._warned = True
 
-    def events(self) -> Iterator[np.ndarray]:
-        return (packet for packet in self.packets(EVENTS) if isinstance(packet, np.ndarray) and len(packet))
+    def events(self, start: int | None = None) -> Iterator[np.ndarray]:
+        return (each for each in self.packets(EVENTS, start=start) if isinstance(each, np.ndarray) and len(each))
 
 
 class Writer:
     """Each packet reaches the system at once, so a killed process leaves a file that opens. Never overwrites."""
 
     def __init__(self, path: Path, camera: Camera, kinds: tuple[str, ...] = (EVENTS,)) -> None:
-        self._kinds, self._description = kinds, _describe(camera, kinds)
+        self._camera, self._kinds = camera, kinds
         self._index = bytearray()
         self._file = path.open("xb")
         self.size = 0
-        self._append(self._header(index_at=-1))
+        self._append(MAGIC + pack_header(camera, kinds))
 
     def write(self, packet: Packet, hurry: bool = False) -> None:
         """`hurry` compresses less, for a writer that is falling behind."""
@@ -184,19 +184,21 @@ class Writer:
             index_at = self.size
             self._append(lz4.frame.compress(flat.pack_tables("FTAB", np.frombuffer(self._index, _INDEX_ROW))))
             os.fsync(self._file.fileno())  # the header must not point at an index that a power cut could lose
-            os.pwrite(self._file.fileno(), self._header(index_at), 0)
+            os.pwrite(self._file.fileno(), pack_header(self._camera, self._kinds, index_at=index_at), len(MAGIC))
 
     def _append(self, *pieces: bytes) -> None:
         self._file.writelines(pieces)
         self._file.flush()
         self.size += sum(map(len, pieces))
 
-    def _header(self, index_at: int) -> bytes:
-        values = {"compression": 1, "index_at": index_at}
-        return MAGIC + flat.pack("IOHE", _HEADER, values, len(self._description), self._description)
+
+def pack_header(camera: Camera, kinds: tuple[str, ...], compressed: bool = True, index_at: int = -1) -> bytes:
+    """What follows the magic line in a file, and what opens a network stream."""
+    description = _describe(camera, kinds, compressed)
+    return flat.pack("IOHE", _HEADER, {"compression": compressed, "index_at": index_at}, len(description), description)
 
 
-def _describe(camera: Camera, kinds: tuple[str, ...]) -> bytes:
+def _describe(camera: Camera, kinds: tuple[str, ...], compressed: bool) -> bytes:
     def node(parent: ElementTree.Element, name: str, **attributes: str | int) -> ElementTree.Element:
         child = ElementTree.SubElement(parent, "node", name=name, path=f"{parent.get('path', '/')}{name}/")
         for key, value in attributes.items():
@@ -213,7 +215,7 @@ def _describe(camera: Camera, kinds: tuple[str, ...]) -> bytes:
             "originalOutputName": OUTPUT_NAMES[kind],
             "typeDescription": OUTPUT_NAMES[kind],
         }
-        stream = node(outputs, str(number), compression="LZ4", typeIdentifier=kind, **names)
+        stream = node(outputs, str(number), compression="LZ4" if compressed else "NONE", typeIdentifier=kind, **names)
         size = {"sizeX": camera.width, "sizeY": camera.height} if kind in (EVENTS, FRAMES) else {}
         node(stream, "info", source=camera.name or "camera", **size)
     return ElementTree.tostring(root)

@@ -18,6 +18,7 @@ class BoxRow(NamedTuple):
     t_us: int
     target: str
     box: Box | None  # None: the target is absent
+    source: str = ""  # the console marks its labels `key` or, where the tracker made them, `filled`
 
 
 class Result(Protocol):
@@ -70,7 +71,7 @@ def _records(path: Path) -> Iterator[tuple[int, list[str], bool]]:
                 f"{path}, line {number}: there are more values than columns; is a decimal comma unquoted?"
             )
         cells += [""] * len(header)
-        yield number, [cells[header.index(name)] for name in COLUMNS], delimiter != ","
+        yield number, [cells[header.index(name)] for name in (*COLUMNS, "source") if name in header], delimiter != ","
 
 
 def _split(line: str, delimiter: str) -> list[str]:
@@ -79,7 +80,7 @@ def _split(line: str, delimiter: str) -> list[str]:
 
 
 def _parse(cells: list[str], decimal_comma: bool) -> BoxRow:
-    time, target, *numbers = cells
+    time, target, numbers, source = cells[0], cells[1], cells[2:6], "".join(cells[6:])
     whole = re.fullmatch(r"([-+]?\d{1,18})([.,]0{1,2})?", time)
     if not whole:
         raise EvtrackdError(
@@ -87,7 +88,7 @@ def _parse(cells: list[str], decimal_comma: bool) -> BoxRow:
         )
     check_name(target, "target")
     if all(number.lower() in ("", "nan") for number in numbers):
-        return BoxRow(int(whole[1]), target, None)
+        return BoxRow(int(whole[1]), target, None, source)
     values = []
     for name, number in zip(COLUMNS[2:], numbers, strict=True):
         try:
@@ -97,12 +98,13 @@ def _parse(cells: list[str], decimal_comma: bool) -> BoxRow:
         if not math.isfinite(values[-1]) or (name in "wh" and values[-1] < 0):
             raise EvtrackdError(f"{name} must be a {'size' if name in 'wh' else 'number'} in pixels, not '{number}'.")
     x, y, w, h = values
-    return BoxRow(int(whole[1]), target, (x, y, w, h) if w and h else None)
+    return BoxRow(int(whole[1]), target, (x, y, w, h) if w and h else None, source)
 
 
 def write_labels(file: TextIO, rows: Sequence[BoxRow]) -> None:
-    file.write(",".join(COLUMNS) + "\n")
-    file.writelines(f"{row.t_us},{row.target},{_cells(row.box, 4, 3)}\n" for row in rows)
+    sourced = any(row.source for row in rows)
+    file.write(",".join(COLUMNS) + ",source" * sourced + "\n")
+    file.writelines(f"{row.t_us},{row.target},{_cells(row.box, 4, 3)}{f',{row.source}' * sourced}\n" for row in rows)
 
 
 class ResultWriter:

@@ -35,6 +35,12 @@ def vector(buffer: bytes, index: int, dtype: np.dtype) -> tuple[np.ndarray, int]
     return np.frombuffer(buffer, dtype, struct.unpack_from("<I", buffer, start - 4)[0], start), start
 
 
+def tables(buffer: bytes) -> list[int]:
+    """Where the tables lie that the root table lists."""
+    pointers, start = vector(buffer, 0, np.dtype("<u4"))
+    return [start + 4 * index + pointer for index, pointer in enumerate(pointers.tolist())]
+
+
 def table_dtype(*fields: tuple[str, str]) -> np.dtype:
     """A table with all its fields present, padded so that the next one is aligned too."""
     return np.dtype([("layout", "<i4"), *fields, ("end", "<i8", 0)], align=True)

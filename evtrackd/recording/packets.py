@@ -49,8 +49,7 @@ class SidePacket(NamedTuple):
             root = flat.follow(self.buffer, flat.ROOT)
             fields = [flat.field_at(self.buffer, root, index) for index in range(len(_FRAME_TIMES))]
         else:
-            pointers, start = flat.vector(self.buffer, 0, np.dtype("<u4"))
-            fields = [flat.field_at(self.buffer, start + 4 * i + step, 0) for i, step in enumerate(pointers.tolist())]
+            fields = [flat.field_at(self.buffer, table, 0) for table in flat.tables(self.buffer)]
         return [at for at in fields if at is not None]
 
 
@@ -83,6 +82,16 @@ def unpack_frame(packet: SidePacket) -> GreyFrame:
     image = channels[..., 0] if channels.shape[2] == 1 else channels.mean(2).astype(np.uint8)
     exposure_end = flat.scalar(buffer, 4, "<q") or t_us + flat.scalar(buffer, 11, "<q")
     return GreyFrame(t_us, flat.scalar(buffer, 1, "<q") or t_us, exposure_end, image)
+
+
+def external_triggers(packet: SidePacket) -> list[int]:
+    """The times of rising edges, falling edges and pulses; the camera's own frame marks are left out."""
+    fields = ([flat.field_at(packet.buffer, table, index) for index in (0, 1)] for table in flat.tables(packet.buffer))
+    return [
+        struct.unpack_from("<q", packet.buffer, t)[0]
+        for t, kind in fields
+        if t and kind and 1 <= packet.buffer[kind] <= 3
+    ]
 
 
 def pack_frame(t_us: int, image: np.ndarray, exposure_us: int = 0, position: tuple[int, int] = (0, 0)) -> SidePacket:

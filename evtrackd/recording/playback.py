@@ -2,7 +2,9 @@
 
 import logging
 import os
+from bisect import bisect_right
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,7 @@ from evtrackd.events.frames import WINDOW_US, EventFrame, period_of
 from evtrackd.events.ring import Ring
 from evtrackd.events.timeline import Epoch, Timeline
 from evtrackd.recording.aedat4 import MALFORMED, Reader
-from evtrackd.recording.packets import FRAMES, GreyFrame, SidePacket, unpack_frame
+from evtrackd.recording.packets import FRAMES, TRIGGERS, GreyFrame, SidePacket, external_triggers, unpack_frame
 from evtrackd.recording.session import recordings_in
 
 log = logging.getLogger(__name__)
@@ -43,10 +45,35 @@ class Playback:
             return int(chunk["timestamp"][0])
         raise EvtrackdError(f"{self.path} holds no events.")
 
-    def chunks(self) -> Iterator[np.ndarray]:
+    def last_event_us(self) -> int:
+        return max(int(chunk["timestamp"][-1]) for chunk in self.chunks())
+
+    def first_trigger_us(self) -> int:
+        """Of the first signal on the camera's external input."""
         for reader in self.readers:
-            for packet in reader.events():
-                yield from (packet[start : start + CHUNK] for start in range(0, len(packet), CHUNK))
+            for packet in reader.packets(TRIGGERS):
+                if isinstance(packet, SidePacket) and (times := external_triggers(packet)):
+                    return times[0]
+        raise EvtrackdError(f"{self.path} holds no external trigger.")
+
+    def chunks(self, skip_to_us: int | None = None) -> Iterator[np.ndarray]:
+        """The events in pieces of a bounded size; with `skip_to_us`, from a packet that begins no later."""
+        first, start = 0, None
+        if skip_to_us is not None and self._packet_starts:
+            _, first, start = self._packet_starts[max(bisect_right(self._packet_starts, (skip_to_us,)) - 1, 0)]
+        for number, reader in enumerate(self.readers[first:]):
+            for packet in reader.events(None if number else start):
+                yield from (packet[at : at + CHUNK] for at in range(0, len(packet), CHUNK))
+
+    @cached_property
+    def _packet_starts(self) -> list[tuple[int, int, int]]:
+        """Time, file and byte of each event packet; none if time breaks, since a seek would then miss the shift."""
+        starts = [
+            (int(packet["timestamp"][0]), number, reader.position)
+            for number, reader in enumerate(self.readers)
+            for packet in reader.events()
+        ]
+        return starts if starts == sorted(starts) else []
 
     def grey_frames(self) -> Iterator[GreyFrame]:
         for reader in self.readers:
@@ -59,11 +86,11 @@ class Playback:
         """Holds a window at 80 Mev/s, or one in which every pixel fires several times."""
         return Ring(max(1 << 21, 8 * self.camera.width * self.camera.height))
 
-    def frames(self, period_us: int = WINDOW_US) -> Iterator[EventFrame]:
+    def frames(self, period_us: int = WINDOW_US, skip_to_us: int | None = None) -> Iterator[EventFrame]:
         ring = self.new_ring()
         binner = Binner(ring, self.camera)
         next_us = None
-        for epoch in self._fill(Timeline(ring, period_us)):
+        for epoch in self._fill(Timeline(ring, period_us), skip_to_us):
             next_us = epoch.first_us if next_us is None else max(next_us, epoch.first_us)
             while next_us <= epoch.closed_us:
                 sums = binner.sums(next_us)
@@ -72,8 +99,8 @@ class Playback:
                 yield EventFrame(next_us, sums, epoch.number)
                 next_us += period_us
 
-    def _fill(self, timeline: Timeline) -> Iterator[Epoch]:
-        for rest in self.chunks():
+    def _fill(self, timeline: Timeline, skip_to_us: int | None) -> Iterator[Epoch]:
+        for rest in self.chunks(skip_to_us):
             invalid_before = timeline.invalid_events
             while len(rest):
                 rest = timeline.admit(rest, self.camera)

@@ -10,6 +10,7 @@ from evtrackd.text import read_text
 
 FORMAT_VERSION = 1
 MANIFEST, JOURNAL, BOXES, LABELS = "manifest.json", "journal.jsonl", "boxes.csv", "labels.csv"
+ATTRIBUTES = "attributes.txt"
 
 
 def segment_path(folder: Path, number: int) -> Path:

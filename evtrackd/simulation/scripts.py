@@ -82,8 +82,8 @@ def _empty_stage(rng: Generator, camera_moves: bool) -> Scene:
 
 
 def _random_pause(rng: Generator, seconds: float) -> tuple[float, float, float]:
-    begin = rng.uniform(-0.3, seconds * 0.7)
-    return begin, begin + rng.uniform(0.2, 1.0), log_uniform(rng, 0.01, 0.3)
+    begin = rng.uniform(-0.2, seconds * 0.5)
+    return begin, begin + rng.uniform(0.2, 1.3), log_uniform(rng, 0.01, 0.3)
 
 
 def _random_actor(rng: Generator, scene: Scene, typical_size: float, seconds: float) -> Actor:
@@ -107,11 +107,13 @@ def _random_actor(rng: Generator, scene: Scene, typical_size: float, seconds: fl
     elif camera_moves and role < 0.25:  # followed by the camera
         actor.parallax = rng.uniform(0, 0.3)
         motion.amplitude[:2] *= 0.3
-    elif role > 0.8:
+    elif role > (0.88 if camera_moves else 0.65):
         motion.pauses = [_random_pause(rng, seconds)]
 
     moment = rng.uniform(0.15, 0.85) * seconds
     meeting = rng.random()
+    if other and other.motion.pauses:  # pass over it while it stands still, and so shows nothing
+        moment, meeting = rng.uniform(*other.motion.pauses[0][:2]), meeting * 0.55 + 0.07
     if other and meeting < 0.07:  # side by side
         actor.motion, actor.parallax = copy.deepcopy(other.motion), other.parallax
         angle = rng.uniform(0, 2 * np.pi)

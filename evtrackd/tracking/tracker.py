@@ -85,14 +85,6 @@ class Tracker:
         other.targets, other.findings = {}, {}
         return other
 
-    def warm_up(self, height: int, width: int) -> None:
-        """Compile and allocate everything now, so that the first target does not stall."""
-        self.backend.prepare(height, width)
-        rehearsal, sums = self.fresh(), np.zeros((height, width), np.int16)
-        rehearsal.start("rehearsal", (0, 0, 40, 40), EventFrame(0, sums))
-        for window in range(1, 4):
-            rehearsal.update(EventFrame(window * WINDOW_US, sums))
-
     def _keep(self, targets: list[Target]) -> Iterator[Update]:
         for target in targets:
             # The network knows steps of one window. At higher rates, those between are answered but not built upon.

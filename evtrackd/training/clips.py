@@ -1,7 +1,7 @@
 """Short labelled stretches of frames: what training draws its roll-outs from."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -21,6 +21,7 @@ class Clip:
     active: np.ndarray  # windows x targets: it can be seen, and makes events
     unhidden: np.ndarray  # windows x targets: it could be seen if it moved
     owner: np.ndarray | None = None  # windows x height x width: the target seen at each pixel, if known
+    signatures: dict[int, np.ndarray] = field(default_factory=dict)  # by target, from roll-outs that have ended
 
 
 def simulated_clip(seed: int, index: int) -> Clip:

@@ -56,6 +56,9 @@ class Progress:
 def train(run: Run, make_clip: Callable[[int], Clip]) -> Progress:
     """Train until the run is complete or its slice is over. `run.out` always holds usable weights."""
     slice_ends = time.monotonic() + 60 * (run.slice_minutes or np.inf)
+    if run.out.exists() and not run.checkpoint.exists():
+        raise EvtrackdError(f"{run.out} exists and has no checkpoint to resume from; choose another --out.")
+    run.out.parent.mkdir(parents=True, exist_ok=True)
     rank, ranks, device = _join_ranks(run.device)
     torch.manual_seed(run.seed)
     network = _first_network(run).to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
@@ -113,7 +116,12 @@ def _first_network(run: Run) -> DANet:
 
 
 def _start_from_imagenet(network: DANet) -> None:
-    from huggingface_hub import hf_hub_download
+    try:
+        from huggingface_hub import hf_hub_download
+    except ImportError:
+        raise EvtrackdError(
+            "The ImageNet start needs 'pip install huggingface-hub'; or --set imagenet=false."
+        ) from None
     from safetensors.torch import load_file
 
     tensors = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
@@ -152,7 +160,7 @@ def _blend(average: DANet, network: DANet, share: float) -> None:
 
 def _save(run: Run, progress: Progress, average: DANet, parts: list[object], ranks: int) -> None:
     history = run.recipe.model_dump() | {"steps": progress.step, "seed": run.seed, "processes": ranks}
-    save_weights(average, run.out, json.dumps(history))
     partial = run.checkpoint.with_suffix(".partial")
     torch.save({"config": average.config.model_dump_json(), "progress": asdict(progress), "parts": parts}, partial)
     partial.replace(run.checkpoint)
+    save_weights(average, run.out, json.dumps(history))

@@ -50,4 +50,14 @@ def tracking_loss(
 def silhouette_loss(logits: Tensor, silhouettes: Tensor, in_crop: Tensor) -> Tensor:
     """Every pixel teaches what belongs to the target, where a box gives four numbers."""
     known = (silhouettes >= 0) * in_crop[:, None, None]
-    return 8 * functional.binary_cross_entropy_with_logits(logits[:, 0].float(), silhouettes.relu(), known)
+    return 8 * functional.binary_cross_entropy_with_logits(
+        functional.pixel_shuffle(logits, 2)[:, 0].float(), silhouettes.relu(), known
+    )
+
+
+def signature_loss(signatures: Tensor, references: Tensor, same: Tensor) -> Tensor:
+    """`references` (batch x objects x size) come from other roll-outs; `same` is 1, 0, or -1 to leave a pair out."""
+    logits = 10 * ((references * signatures[:, None]).sum(2) - 0.5)
+    # Each sample's one true pair weighs as much as all its false ones.
+    weights = (same == 1) + (same == 0) / (same == 0).sum(1, keepdim=True).clamp(min=1)
+    return functional.binary_cross_entropy_with_logits(logits, same.relu(), weights, reduction="sum") / len(same)

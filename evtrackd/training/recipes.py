@@ -24,6 +24,7 @@ class Recipe(BaseModel):
     heat_weight: float = Field(0.5, ge=0)  # 0 leaves only the paper's loss on the final box
     score_weight: float = Field(1.0, ge=0)
     search_share: float = Field(0.5, ge=0, le=1)  # of roll-outs, which are much the shorter kind
+    simulated_share: float = Field(0.25, ge=0, le=1)  # of the clips, when there are recordings too
     samples_per_clip: int = Field(320, ge=1)
 
     def learning_rate_at(self, progress: float) -> float:
@@ -44,6 +45,7 @@ RECIPES = {
         warm_up=0.02,
         cool_down=0.8,
         search_share=0.3,
+        samples_per_clip=60,
         iou_weight=1.0,
     ),
     "fine-tune": Recipe(steps=1500, learning_rate=3e-4, warm_up=0.05, cool_down=0.95),
@@ -61,5 +63,6 @@ RECIPES = {
         cool_down=0.95,
         iou_weight=1.0,
         heat_weight=0.0,
+        simulated_share=0.0,
     ),
 }

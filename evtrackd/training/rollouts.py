@@ -1,6 +1,6 @@
 """The tracker let loose on training clips. Its own boxes place the next crop, as they will in use."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -10,6 +10,7 @@ from evtrackd.events.frames import WINDOW_US, EventFrame
 from evtrackd.tracking.follower import Follower, Look, Place, search_side, template_pixels
 from evtrackd.training.clips import Clip
 
+MOST_OBJECTS = 8  # in a clip
 SEARCH_STEPS = 4  # a search is judged on this many windows
 
 
@@ -25,6 +26,7 @@ class Rollout:
     steps: int = 0
     misses: int = 0  # windows in a row off the target
     overlap: float = 0.0
+    signatures: list[np.ndarray] = field(default_factory=list)  # of the windows in which it saw the target
 
     @property
     def window(self) -> int:
@@ -63,6 +65,22 @@ class Rollout:
         self.follower, self.overlap = look.advance(answer), overlap
         self.steps += 1
         self.misses = self.misses + 1 if overlap < 0.1 else 0
+
+    def compare(self, signature: np.ndarray, active: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Note this window's signature. Returns the clip's known ones, and whether each should match it."""
+        references = np.zeros((MOST_OBJECTS, len(signature)), np.float32)
+        same = np.full(MOST_OBJECTS, -1, np.float32)
+        sees = active and self.overlap > 0.5
+        if sees:
+            self.signatures.append(signature)
+        for target, reference in self.clip.signatures.items():
+            if sees or (target == self.target and self.overlap == 0):
+                references[target], same[target] = reference / np.linalg.norm(reference), sees and target == self.target
+        return references, same
+
+    def leave_signature(self) -> None:
+        if len(self.signatures) >= 3:
+            self.clip.signatures[self.target] = self.clip.signatures.get(self.target, 0) + np.sum(self.signatures, 0)
 
     def is_over(self, rng: Generator, steps_needed: int) -> bool:
         if self.window + steps_needed >= len(self.clip.sums):

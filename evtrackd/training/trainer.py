@@ -7,10 +7,11 @@ import torch
 from numpy.random import Generator
 from torch import Tensor, distributed
 
-from evtrackd.danet.network import DANet
+from evtrackd.danet.network import DANet, Prediction
 from evtrackd.errors import EvtrackdError
+from evtrackd.tracking.follower import Look
 from evtrackd.training.clips import Clip
-from evtrackd.training.loss import silhouette_loss, tracking_loss
+from evtrackd.training.loss import signature_loss, silhouette_loss, tracking_loss
 from evtrackd.training.optimizer import build_optimizers
 from evtrackd.training.recipes import Recipe
 from evtrackd.training.rollouts import Rollout, start_rollout
@@ -38,6 +39,7 @@ class Trainer:
         self._update(self.recipe.learning_rate_at(progress))
         for slot, rollout in zip(slots, batch, strict=True):
             if rollout.is_over(self._rng, self.recipe.unroll):
+                rollout.leave_signature()
                 self._rollouts[slot] = self._new_rollout()
         return loss.item(), float(np.mean([rollout.overlap for rollout in batch if not rollout.searching] or [0]))
 
@@ -63,18 +65,27 @@ class Trainer:
                 prediction = self.network(self._tensor(crops), kernel, memory, self._tensor(hints))
                 memory = prediction.memory
                 loss, ious = tracking_loss(self.network, self.recipe, prediction, *map(self._tensor, (truth, hints)))
-                if self.network.silhouette:
-                    shapes = [
-                        rollout.silhouette(look, 2 * config.cells) for rollout, look in zip(batch, looks, strict=True)
-                    ]
-                    logits = self.network.silhouette(prediction.fused)
-                    loss = loss + silhouette_loss(logits, self._tensor(np.stack(shapes)), self._tensor(truth[:, 4]))
-                losses.append(loss)
                 for rollout, *outcome in zip(batch, looks, prediction.box.tolist(), ious.tolist(), strict=True):
                     rollout.advance(*outcome)
+                losses.append(loss + self._identity_loss(batch, looks, prediction, truth))
         for rollout, kept in zip(batch, memory.detach().float().cpu().numpy(), strict=True):
             rollout.memory = kept
         return torch.stack(losses).mean()
+
+    def _identity_loss(
+        self, batch: list[Rollout], looks: list[Look], prediction: Prediction, truth: np.ndarray
+    ) -> Tensor | float:
+        if prediction.silhouette is None:
+            return 0.0
+        size, signatures = 2 * self.network.config.cells, prediction.signature.detach().cpu().numpy()
+        shapes = np.stack([rollout.silhouette(look, size) for rollout, look in zip(batch, looks, strict=True)])
+        pairs = [
+            each.compare(signature, active)
+            for each, signature, active in zip(batch, signatures, truth[:, 5], strict=True)
+        ]
+        references, same = (self._tensor(np.stack(part)) for part in zip(*pairs, strict=True))
+        outline = silhouette_loss(prediction.silhouette, self._tensor(shapes), self._tensor(truth[:, 4]))
+        return outline + 0.7 * signature_loss(prediction.signature, references, same)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         layout = torch.channels_last if array.ndim == 4 else torch.contiguous_format

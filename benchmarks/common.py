@@ -1,0 +1,54 @@
+"""What the benchmark scripts share. Each takes SECONDS and NANOTRACK_DIR, and prints one JSON row per result."""
+
+import itertools
+import json
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from evtrackd.events.frames import WINDOW_US, EventFrame
+from evtrackd.simulation.filming import Shot, film
+from evtrackd.simulation.motion import shaking
+from evtrackd.simulation.scripts import demo_scene
+from evtrackd.simulation.sensor import SensorModel
+
+
+def seconds() -> float:
+    return float(sys.argv[1]) if len(sys.argv) > 1 else 10.0
+
+
+def report(what: str, **figures: object) -> None:
+    print(json.dumps({"what": what, **figures}), flush=True)
+
+
+def busy_shots(windows: int, size: float | None = None) -> list[Shot]:
+    """The demo's scene from a shaking camera, so that events cover the sensor."""
+    rng, scene = np.random.default_rng(5), demo_scene()
+    scene.camera = shaking(rng, 120)
+    scene.camera.amplitude[:2] *= 0.6
+    scene.actors[-1].shape.size = size or scene.actors[-1].shape.size
+    return list(itertools.islice(film(scene, SensorModel(threshold=0.15), rng), windows))
+
+
+def as_frames(shots: list[Shot]) -> list[EventFrame]:
+    return [EventFrame(window * WINDOW_US, shot.sums) for window, shot in enumerate(shots)]
+
+
+def side_by_side(steps: dict[str, Callable[[int], object]], count: int, turn: int = 10) -> dict[str, float]:
+    """Median milliseconds a step. The contenders take turns, so that all meet the same machine."""
+    times: dict[str, list[float]] = {name: [] for name in steps}
+    for first, (name, step) in itertools.product(range(1, count, turn), steps.items()):
+        for index in range(first, min(first + turn, count)):
+            began = time.perf_counter()
+            step(index)
+            times[name].append(time.perf_counter() - began)
+    return {name: 1e3 * float(np.median(each)) for name, each in times.items()}
+
+
+def resident_mb(pid: int, kind: str = "VmRSS") -> float:
+    return next(
+        int(line.split()[1]) * 1.024e-3 for line in Path(f"/proc/{pid}/status").read_text().splitlines() if kind in line
+    )

@@ -1,0 +1,52 @@
+"""`simulate`."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from tqdm import trange
+
+from evtrackd.cli import options
+from evtrackd.errors import EvtrackdError
+from evtrackd.evaluation.datasets import read_table
+from evtrackd.simulation.datasets import write_footage, write_scene
+from evtrackd.simulation.scripts import random_scene, staged_scene
+from evtrackd.simulation.sensor import SensorModel
+from evtrackd.simulation.video import open_footage
+
+USER_STREAM = 3  # the first word of every seed; training and validation have others
+
+
+def simulate_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("out", type=Path, help="a folder for the sequences, or with --video the new sequence's own")
+    parser.add_argument("--story", choices=["plain", "leaves", "returns", "rests", "crowd"], default="plain")
+    parser.add_argument("--sequences", type=options.count, default=1, metavar="N")
+    parser.add_argument("--seconds", type=options.positive, help="by default, as long as the story")
+    parser.add_argument("--seed", type=options.whole, default=0)
+    parser.add_argument("--video", type=Path, metavar="PATH", help="turn a video or a folder of pictures into events")
+    parser.add_argument("--boxes", type=Path, metavar="FILE", help="for --video: a row of x,y,w,h for each picture")
+    parser.add_argument("--fps", type=options.positive, help="of --video; a folder needs it")
+
+
+def simulate(arguments: argparse.Namespace) -> None:
+    if arguments.video:
+        pictures, rate = open_footage(arguments.video)
+        if not (rate := arguments.fps or rate):
+            raise EvtrackdError(f"{arguments.video} does not say its frame rate; give --fps.")
+        boxes = read_table(arguments.boxes, 4) if arguments.boxes else None
+        write_footage(arguments.out, pictures, rate, boxes, np.random.default_rng(arguments.seed))
+    elif arguments.boxes or arguments.fps:
+        raise EvtrackdError("--boxes and --fps go with --video.")
+    else:
+        for index in trange(arguments.sequences, leave=False, disable=None):
+            rng = np.random.default_rng([USER_STREAM, arguments.seed, index])
+            seconds = arguments.seconds or 2.0
+            scene, seconds = (
+                (random_scene(rng, seconds), seconds)
+                if arguments.story == "crowd"
+                else staged_scene(rng, arguments.story)
+            )
+            sensor = SensorModel.random(rng, "low-light" in scene.attributes)
+            folder = arguments.out / f"{arguments.story}-{arguments.seed}-{index:03}"
+            write_scene(folder, scene, arguments.seconds or seconds, sensor, rng)
+    print(f"Wrote {arguments.out}")

@@ -1,0 +1,97 @@
+"""`train` and `export`."""
+
+import argparse
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import torch
+from pydantic import ValidationError
+
+from evtrackd.cli import options
+from evtrackd.danet.weights import open_weights
+from evtrackd.errors import EvtrackdError
+from evtrackd.evaluation.datasets import find_sequences
+from evtrackd.inference.backend import AUTO_MODEL, resolve_device
+from evtrackd.inference.export import export_onnx
+from evtrackd.protocol import explain
+from evtrackd.training import loop
+from evtrackd.training.clips import Clip, simulated_clip
+from evtrackd.training.recipes import RECIPES, Recipe
+from evtrackd.training.recorded import RecordedClips
+
+
+def add_training_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--recipe", choices=RECIPES, help="fine-tune with --init, otherwise danet-s")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help=", ".join(Recipe.model_fields))
+    parser.add_argument("--data", type=Path, nargs="+", default=[], metavar="DIR", help="by default, simulated scenes")
+    parser.add_argument("--seed", type=options.whole, default=0)
+    length = parser.add_mutually_exclusive_group()
+    length.add_argument("--steps", type=options.count, help="in place of the recipe's")
+    length.add_argument("--minutes", type=options.positive, help="fit the whole schedule into this time")
+    parser.add_argument("--workers", type=options.whole, default=0, help="processes that make clips (none)")
+    parser.add_argument("--threads", type=options.count, help="CPU threads for the network")
+    options.from_environment(parser, "--device", "auto", help="auto, cuda or cpu")
+
+
+def recipe_from(arguments: argparse.Namespace, default: str) -> Recipe:
+    changes = dict(item.partition("=")[::2] for item in arguments.set) | (
+        {"steps": arguments.steps} if arguments.steps else {}
+    )
+    try:
+        return Recipe.model_validate(RECIPES[arguments.recipe or default].model_dump() | changes)
+    except ValidationError as error:
+        raise EvtrackdError(f"Bad --set: {explain(error)}.") from None
+
+
+def clips_from(arguments: argparse.Namespace, recipe: Recipe, scratch: Path) -> Callable[[int], Clip]:
+    if not arguments.data:
+        return partial(simulated_clip, arguments.seed)
+    sequences = [sequence for folder in arguments.data for sequence in find_sequences(folder, scratch, "train")]
+    return RecordedClips(sequences, arguments.seed, recipe.simulated_share)
+
+
+def train_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE.safetensors", help="again, it resumes")
+    parser.add_argument("--init", metavar="MODEL", help="start from a shipped model or a weights file")
+    parser.add_argument("--slice-minutes", type=options.positive, help="save and leave after this long")
+    add_training_options(parser)
+
+
+def train(arguments: argparse.Namespace) -> None:
+    recipe, device = (
+        recipe_from(arguments, "fine-tune" if arguments.init else "danet-s"),
+        resolve_device(arguments.device),
+    )
+    init = AUTO_MODEL[device] if arguments.init == "auto" else arguments.init
+    run = loop.Run(
+        recipe,
+        arguments.out,
+        device,
+        arguments.seed,
+        init,
+        arguments.minutes,
+        arguments.slice_minutes,
+        arguments.workers,
+    )
+    if arguments.threads:
+        torch.set_num_threads(arguments.threads)
+    with tempfile.TemporaryDirectory() as scratch:
+        progress = loop.train(run, clips_from(arguments, recipe, Path(scratch)))
+    state = "Done" if progress.share_of(run) >= 1 else "Paused (the same command goes on)"
+    print(f"{state} after {progress.step} steps. Use it with: --model {run.out}")
+
+
+def export_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, help="for embed.onnx, step.onnx and config.json")
+    options.from_environment(parser, "--model", "auto", help="auto, danet-s, danet or a weights file")
+
+
+def export(arguments: argparse.Namespace) -> None:
+    weights = open_weights(AUTO_MODEL["cpu"] if arguments.model == "auto" else arguments.model)
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    with (arguments.folder / "config.json").open("x") as file:
+        file.write(weights.config.model_dump_json(indent=2) + "\n")
+    export_onnx(weights, arguments.folder)
+    print(f"Exported {weights.name} into {arguments.folder}")

@@ -1,0 +1,69 @@
+"""Writes simulated events as labelled folders: events.aedat4 and labels.csv."""
+
+import contextlib
+import itertools
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from evtrackd.errors import EvtrackdError
+from evtrackd.events.frames import WINDOW_US, Camera
+from evtrackd.recording.aedat4 import Writer
+from evtrackd.recording.boxes import BoxRow, write_labels
+from evtrackd.recording.session import ATTRIBUTES, LABELS
+from evtrackd.simulation.filming import film
+from evtrackd.simulation.scene import Scene
+from evtrackd.simulation.scripts import HEIGHT, WIDTH
+from evtrackd.simulation.sensor import SensorModel, list_events
+from evtrackd.simulation.video import events_between
+
+
+@contextlib.contextmanager
+def _new_sequence(folder: Path, camera: Camera) -> Iterator[tuple[Writer, list[BoxRow]]]:
+    folder.mkdir(parents=True)
+    rows: list[BoxRow] = []
+    try:
+        with contextlib.closing(Writer(folder / "events.aedat4", camera)) as writer:
+            yield writer, rows
+        if rows:
+            with (folder / LABELS).open("x") as file:
+                write_labels(file, rows)
+    except BaseException:
+        shutil.rmtree(folder)  # made just above: half a sequence must not be taken for a whole one
+        raise
+
+
+def write_scene(folder: Path, scene: Scene, seconds: float, model: SensorModel, rng: np.random.Generator) -> None:
+    with _new_sequence(folder, Camera("sim", scene.width, scene.height)) as (writer, rows):
+        for window, shot in enumerate(itertools.islice(film(scene, model, rng), round(seconds * 1e6 / WINDOW_US))):
+            writer.write(list_events(shot.steps, window * WINDOW_US, WINDOW_US, rng))
+            for number, box in enumerate(shot.boxes if window else ()):  # the first window may count as partial
+                rows.append(
+                    BoxRow((window + 1) * WINDOW_US, f"target{number + 1}", None if np.isnan(box[0]) else tuple(box))
+                )
+    (folder / ATTRIBUTES).write_text("\n".join(sorted(scene.attributes)) + "\n")
+
+
+def write_footage(
+    folder: Path, pictures: Iterator[np.ndarray], rate: float, boxes: np.ndarray | None, rng: np.random.Generator
+) -> None:
+    """Pictures are scaled to fit a DAVIS346, keeping their shape. `boxes` has a row for each."""
+    first_two = list(itertools.islice(pictures, 2))
+    if len(first_two) < 2:
+        raise EvtrackdError("Events come from change, so the footage needs at least two pictures.")
+    height, width = first_two[0].shape
+    scale = min(WIDTH / width, HEIGHT / height)
+    size = max(round(width * scale), 32), max(round(height * scale), 32)
+    scaled = (cv2.resize(each, size, interpolation=cv2.INTER_AREA) for each in itertools.chain(first_two, pictures))
+    with _new_sequence(folder, Camera("sim", *size)) as (writer, rows):
+        count = 1
+        for events in events_between(scaled, rate, SensorModel(), rng):
+            writer.write(events)
+            count += 1
+        if boxes is not None and len(boxes) != count:
+            raise EvtrackdError(f"There are {count} pictures but {len(boxes)} boxes; each picture needs one.")
+        for number, box in enumerate(() if boxes is None else boxes * np.tile(np.divide(size, (width, height)), 2)):
+            rows.append(BoxRow(round(number * 1e6 / rate), "target1", tuple(box) if (box[2:] > 0).all() else None))
