@@ -70,7 +70,7 @@ async def view(control: str, stalled: bool) -> None:
 
     from evtrackd.console.server import start_console
 
-    address = await asyncio.to_thread(start_console, control)
+    address = start_console(control)
     async with aiohttp.ClientSession() as session, session.ws_connect(f"{address}socket", compress=15) as link:
         await link.send_json({"cmd": "view", "live": True, "grey": True})
         print(flush=True)

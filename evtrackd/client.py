@@ -148,7 +148,8 @@ class Client:
         waiting: dict[str, BoxMessage] = {}
         while True:
             if not newest:
-                yield from self.poll(0.2, target) or [None]
+                yield from self.poll(0.2, target)
+                yield None
                 continue
             # Looked at again before each box: the reader may have taken long over the last one.
             waiting |= {box.target: box for box in self.poll(0 if waiting else 0.2, target, newest)}

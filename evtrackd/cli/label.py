@@ -81,11 +81,10 @@ def label(arguments: argparse.Namespace) -> None:
     recorded = (times >= origin_us) & (times <= playback.last_event_us())
     tracks = {name: boxes[recorded] for name, boxes in tracks.items()}
     for name, boxes in tracks.items():
-        if not (boxes[:, 2] > 0).any():
+        widths = boxes[:, 2]
+        if not (widths > 0).any():
             raise EvtrackdError(f"'{name}' is never in the camera's view during the recording.")
-        print(
-            f"{name}: {(boxes[:, 2] > 0).sum()} boxes, {(boxes[:, 2] == 0).sum()} absent, {np.isnan(boxes[:, 2]).sum()} unknown"
-        )
+        print(f"{name}: {(widths > 0).sum()} boxes, {(widths == 0).sum()} absent, {np.isnan(widths).sum()} unknown")
     write_labelled_folder(arguments.out, playback, times[recorded], tracks)
     print(f"Wrote {arguments.out}; check it by watching {arguments.out / 'overlay.mp4'}")
 
@@ -100,6 +99,6 @@ def _wand_pose(lens: Lens, playback: Playback, wand: Take, offset: float | None)
             spots.append(found)
     if len(spots) < 10:
         raise EvtrackdError(
-            f"Only {len(spots)} grey frames of {playback.path} show just the wand's {len(wand.names)} bright spots; 10 are needed."
+            f"Only {len(spots)} grey frames of {playback.path} show the wand's spots and no others; 10 are needed."
         )
     return pose_from_wand(lens, wand, np.array(seconds), np.array(spots), offset)

@@ -45,6 +45,12 @@ def recipe_from(arguments: argparse.Namespace, default: str) -> Recipe:
         raise EvtrackdError(f"Bad --set: {explain(error)}.") from None
 
 
+def use_device(arguments: argparse.Namespace) -> str:
+    if arguments.threads:
+        torch.set_num_threads(arguments.threads)
+    return resolve_device(arguments.device)
+
+
 def clips_from(arguments: argparse.Namespace, recipe: Recipe, scratch: Path) -> Callable[[int], Clip]:
     if not arguments.data:
         return partial(simulated_clip, arguments.seed)
@@ -62,7 +68,7 @@ def train_arguments(parser: argparse.ArgumentParser) -> None:
 def train(arguments: argparse.Namespace) -> None:
     recipe, device = (
         recipe_from(arguments, "fine-tune" if arguments.init else "danet-s"),
-        resolve_device(arguments.device),
+        use_device(arguments),
     )
     init = AUTO_MODEL[device] if arguments.init == "auto" else arguments.init
     run = loop.Run(
@@ -75,8 +81,6 @@ def train(arguments: argparse.Namespace) -> None:
         arguments.slice_minutes,
         arguments.workers,
     )
-    if arguments.threads:
-        torch.set_num_threads(arguments.threads)
     with tempfile.TemporaryDirectory() as scratch:
         progress = loop.train(run, clips_from(arguments, recipe, Path(scratch)))
     state = "Done" if progress.share_of(run) >= 1 else "Paused (the same command goes on)"

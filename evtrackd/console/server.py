@@ -1,9 +1,9 @@
 """Serves the page, and one WebSocket per viewer."""
 
-import asyncio
 import secrets
 import socket
 import threading
+from functools import partial
 from pathlib import Path
 
 from aiohttp import web
@@ -52,9 +52,7 @@ def start_console(
         )
     except (OSError, OverflowError) as error:
         raise EvtrackdError(f"Cannot serve the console on {host}:{port}: {error}.") from None
-    loop, runner = asyncio.new_event_loop(), web.AppRunner(app, access_log=None)
-    loop.run_until_complete(runner.setup())
-    loop.run_until_complete(web.SockSite(runner, listener).start())
-    threading.Thread(target=loop.run_forever, name="console", daemon=True).start()
+    serve = partial(web.run_app, app, sock=listener, print=None, access_log=None, handle_signals=False)
+    threading.Thread(target=serve, name="console", daemon=True).start()
     shown = socket.gethostname() if host in ("0.0.0.0", "[::]") else host
     return f"http://{shown}:{listener.getsockname()[1]}/" + (f"?token={token}" if token else "")

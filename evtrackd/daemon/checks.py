@@ -46,7 +46,7 @@ def gpu(settings: Settings) -> str:
 
         return torch.cuda.get_device_name()
     if settings.device == "auto" and ctypes.util.find_library("cuda"):
-        return "there is a CUDA library but no GPU that this torch can use, so the CPU is used; to change that, install a CUDA build of torch"
+        return "none that this torch can use, so the CPU it is; for a GPU, install a CUDA build of torch"
     return "none in use; danet-s needs only one CPU core"
 
 

@@ -62,11 +62,9 @@ class Tracks:
         if len(names | {name}) > self._settings.max_targets:
             raise EvtrackdError(f"There are already {len(names)} targets, which is the limit.", "too_many_targets")
         steps_a_period = len(self.live) + len(self.catching_up) + 1.5 * self._settings.period_us / WINDOW_US
-        if frame is not self._history.newest and self.tracker.backend.device == "cpu":
-            if steps_a_period * self.step_s > BUSY_SHARE * self._settings.period_us / 1e6:
-                raise EvtrackdError(
-                    "The tracker has no time to spare, so it could never catch up; start from now.", "too_slow"
-                )
+        overloaded = steps_a_period * self.step_s > BUSY_SHARE * self._settings.period_us / 1e6
+        if overloaded and frame is not self._history.newest and self.tracker.backend.device == "cpu":
+            raise EvtrackdError("The tracker is too busy ever to catch up; start from now.", "too_slow")
         track = self.catching_up[name] = Track(next(self._ids), update, behind=behind)
         if frame is self._history.newest:
             self._take_up(name)

@@ -17,6 +17,8 @@ class Thresholds(BaseModel):
     seen: float = Field(0.5, ge=0, le=1)  # from here a target is `tracking`
     held: float = Field(0.3, ge=0, le=1)  # below this the box is doubted, and soon `lost`
     found: float = Field(0.8, ge=0, le=1)  # what a candidate must score to end a search
+    same: float = Field(0.8, ge=-1, le=1)  # and how like the target's its signature must be
+    stranger: float = Field(0.5, ge=-1, le=1)  # a box whose signature falls below this has slipped onto something else
 
 
 class ModelConfig(BaseModel):
@@ -42,18 +44,30 @@ class ModelConfig(BaseModel):
     target_encoders: int = 3
     target_decoders: int = 3
     motion_encoders: int = 2
+    # What the paper's ablations leave out.
+    target_aware: bool = True
+    motion_aware: bool = True
+    target_attention: bool = True
+    motion_attention: bool = True
+    shortcut: bool = True
+
     head_channels: tuple[int, ...] = (128, 64, 32, 16)
     memory_channels: int = 0  # carried from window to window; the paper has none
     match_reach: int = 0  # shifts each way at which a window is matched with the last; the paper has none
+    match_pooling: Literal[2, 4] = 2  # crop pixels to such a shift
     signature_size: int = 0  # of the vector that tells one object from another; the paper has none
 
     thresholds: Thresholds = Thresholds()
 
     @property
+    def feature_cells(self) -> int:
+        """The side of the backbone's output."""
+        return -(-self.search_px // 8)
+
+    @property
     def cells(self) -> int:
         """The heat map's side."""
-        features = -(-self.search_px // 8)
-        return features if self.neck_stride == 1 else -(-features // 2) - 2
+        return self.feature_cells if self.neck_stride == 1 else -(-self.feature_cells // 2) - 2
 
     @property
     def cell_size(self) -> float:
@@ -71,7 +85,8 @@ class ModelConfig(BaseModel):
 
 
 ARCHITECTURES = {
-    "danet": ModelConfig(),
+    "paper": ModelConfig(),
+    "danet": ModelConfig(match_reach=4, match_pooling=4),
     "danet-s": ModelConfig(
         template_px=56,
         search_px=96,

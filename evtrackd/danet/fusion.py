@@ -2,7 +2,11 @@
 
 from torch import Tensor
 
+from evtrackd.danet.config import ModelConfig
 
-def fuse(motion: Tensor, embedding: Tensor, response: Tensor) -> Tensor:
-    similarity = (motion * embedding[:, :, None, None]).mean(1, keepdim=True).sigmoid()
-    return 2 * similarity * motion + response  # the sum is the paper's shortcut
+
+def fuse(config: ModelConfig, motion: Tensor, embedding: Tensor, response: Tensor) -> Tensor:
+    if config.target_decoders:
+        similarity = (motion * embedding[:, :, None, None]).mean(1, keepdim=True).sigmoid()
+        motion = 2 * similarity * motion
+    return motion + response if config.shortcut else motion

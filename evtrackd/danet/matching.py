@@ -10,9 +10,6 @@ from torch.nn import functional
 
 from evtrackd.danet.config import ModelConfig
 
-POOLING = 2  # crop pixels to a shift
-CELL = 8 // POOLING
-
 
 class Matching(nn.Module):
     shifts: Tensor
@@ -21,10 +18,13 @@ class Matching(nn.Module):
 
     def __init__(self, config: ModelConfig, outputs: int) -> None:
         super().__init__()
-        self.reach, self.cells, self.side = config.match_reach, config.cells, config.cells * CELL
+        self.reach, self.pooling, self.cell = config.match_reach, config.match_pooling, 8 // config.match_pooling
+        self.cells, self.side = config.feature_cells, config.feature_cells * self.cell
         steps = torch.linspace(-1, 1, 2 * self.reach + 1)
         self.register_buffer("shifts", torch.cartesian_prod(steps, steps), persistent=False)
-        self.register_buffer("column_means", torch.eye(self.cells).repeat_interleave(CELL, 0) / CELL**2, False)
+        self.register_buffer(
+            "column_means", torch.eye(self.cells).repeat_interleave(self.cell, 0) / self.cell**2, False
+        )
         pixels = torch.arange(self.side)
         self.register_buffer("blur", ((pixels[:, None] - pixels).abs() <= 2) / 5, persistent=False)
         self.volume = nn.Conv2d(len(self.shifts), outputs, 1, bias=False)
@@ -34,10 +34,10 @@ class Matching(nn.Module):
             nn.init.zeros_(layer.weight)
 
     def forward(self, search: Tensor) -> Tensor:
-        pooled = functional.avg_pool2d(search, POOLING)
+        pooled = functional.avg_pool2d(search, self.pooling, ceil_mode=True)
         volume = self._volume(self._normalised(pooled[:, 0]), self._normalised(pooled[:, 2]))
         by_cell = volume.flatten(2)  # batch x shifts x cells
-        inside = functional.avg_pool2d(pooled[:, 4:].relu(), CELL).flatten(2)
+        inside = functional.avg_pool2d(pooled[:, 4:].relu(), self.cell).flatten(2)
         regions = torch.cat([inside, 1 - inside], 1)  # the last box, and its surroundings
         fits = (regions / (regions.sum(2, keepdim=True) + 0.1)) @ by_cell.transpose(1, 2)  # batch x 2 x shifts
         beliefs = (30 * fits).softmax(2)
@@ -56,7 +56,7 @@ class Matching(nn.Module):
         across = torch.stack([padded[:, :, dx : dx + side] for dx in range(span)], 1)
         rows = [
             (now[:, None] * across[:, :, dy : dy + side])
-            .reshape(-1, CELL, side)
+            .reshape(-1, self.cell, side)
             .sum(1)
             .view(-1, span * self.cells, side)
             for dy in range(span)

@@ -12,7 +12,7 @@ class MotionAwareNetwork(nn.Module):
         super().__init__()
         self.neck = build_neck(config, inputs)
         self.hints = nn.Linear(HINTS, config.width)
-        self.encoder = Encoder(config, config.motion_encoders)
+        self.encoder = Encoder(config, config.motion_encoders, config.motion_attention)
 
     def forward(self, search_features: Tensor, hints: Tensor) -> Tensor:
         return self.encoder(self.neck(search_features) + self.hints(hints)[:, :, None, None])[0]

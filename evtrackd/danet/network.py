@@ -33,13 +33,15 @@ class DANet(nn.Module):
         self.backbone, channels = build_backbone(config)
         self.matching = Matching(config, channels) if config.match_reach else None
         self.memory = Memory(config, channels) if config.memory_channels else None
-        self.target_aware = TargetAwareNetwork(config, channels)
-        self.motion_aware = MotionAwareNetwork(config, channels)
+        self.target_aware = TargetAwareNetwork(config, channels) if config.target_aware else None
+        self.motion_aware = MotionAwareNetwork(config, channels) if config.motion_aware else None
         self.head = RegressionHead(config)
         self.identity = Identity(config, channels) if config.signature_size else None
 
     def embed(self, template: Tensor) -> Tensor:
         """A template crop's correlation kernel, computed once per target."""
+        if not self.target_aware:
+            return 0 * template[:, :1, :1, :1].expand(-1, *self.config.kernel_shape)
         # Only search crops set the shared batch statistics, so that training sees what inference will.
         # They are copied because the search crops move them before the backward pass reads them.
         statistics = {name: buffer.clone() for name, buffer in self.backbone.named_buffers()}
@@ -56,8 +58,13 @@ class DANet(nn.Module):
         if self.memory:
             memory = self.memory.align(memory, hints)
             features = self.memory.read(features, memory, hints)
-        response, embedding = self.target_aware(features, kernel)
-        fused = fuse(self.motion_aware(features, hints), embedding, response)
+        motion = self.motion_aware(features, hints) if self.motion_aware else None
+        if self.target_aware:
+            response, embedding = self.target_aware(features, kernel)
+            fused = fuse(self.config, response if motion is None else motion, embedding, response)
+        else:
+            assert motion is not None
+            fused, embedding = motion, kernel[:, :, 0, 0]
         box, scores, heat, cell_boxes = self.head(fused, embedding)
         silhouette, signature = self.identity(appearance, fused, hints) if self.identity else (None, box[:, :1] * 0 + 1)
         memory = self.memory.write(memory, fused) if self.memory else memory

@@ -15,7 +15,7 @@ class TargetAwareNetwork(nn.Module):
         self.template_neck = build_neck(config, inputs)
         self.search_neck = build_neck(config, inputs, size=3 if config.neck_layers > 1 else 1)
         self.bottleneck = conv_block(config.width, config.width, padding=0, size=1)
-        self.encoder = Encoder(config, config.target_encoders)
+        self.encoder = Encoder(config, config.target_encoders, config.target_attention)
         self.query = nn.Parameter(torch.randn(1, 1, config.width))
         self.norm = nn.LayerNorm(config.width)
         self.decoders = nn.ModuleList(DecoderLayer(config) for _ in range(config.target_decoders))

@@ -43,12 +43,13 @@ class FeedForward(nn.Module):
 class Encoder(nn.Module):
     """Lets every cell of a feature map look at every other."""
 
-    def __init__(self, config: ModelConfig, layers: int) -> None:
+    def __init__(self, config: ModelConfig, layers: int, attends: bool) -> None:
         super().__init__()
         self.pooling, self.side = config.token_pooling, config.cells // config.token_pooling
         self.rows = nn.Parameter(0.2 * torch.randn(self.side, 1, config.width))
         self.columns = nn.Parameter(0.2 * torch.randn(1, self.side, config.width))
-        self.layers = nn.Sequential(*(kind(config) for _ in range(layers) for kind in (Attention, FeedForward)))
+        kinds = (Attention, FeedForward) if attends else (FeedForward,)
+        self.layers = nn.Sequential(*(kind(config) for _ in range(layers) for kind in kinds))
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """The refined map, and its tokens for a decoder."""
@@ -63,11 +64,12 @@ class Encoder(nn.Module):
 class DecoderLayer(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.self_attention, self.cross_attention = Attention(config), Attention(config)
+        self.self_attention = Attention(config) if config.target_attention else None
+        self.cross_attention = Attention(config)
         self.feed_forward = FeedForward(config)
 
     def forward(self, query: Tensor, tokens: Tensor) -> Tensor:
         # With a single query the softmax of equation 13 is always 1, and only the value's path is left.
-        own = self.self_attention
-        query = query + own.out(own.value(own.norm(query)))
+        if own := self.self_attention:
+            query = query + own.out(own.value(own.norm(query)))
         return self.feed_forward(self.cross_attention(query, tokens))

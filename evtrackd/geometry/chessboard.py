@@ -72,7 +72,8 @@ def _varied(views: list[np.ndarray], corners: tuple[int, int], size: tuple[int, 
     if not views:
         return []
     outlines = np.array([view[[0, corners[0] - 1, -corners[0], -1]] / size for view in views])
-    chosen, distances = [], np.full(len(views), np.inf)
+    chosen: list[int] = []
+    distances = np.full(len(views), np.inf)
     while len(chosen) < MOST_VIEWS and distances.max() > SMALLEST_CHANGE:
         chosen.append(pick := int(distances.argmax()))
         for outline in (outlines[pick], outlines[pick, ::-1]):  # the detector may number a board from either end

@@ -21,14 +21,13 @@ class Take:
 
     def body(self, subject: str) -> "Take":
         """One subject's markers, in the order of their names. Hidden ones are put back where the rest say they are."""
-        columns = [i for i, name in enumerate(self.names) if name.partition(":")[0] == subject]
-        columns = sorted(
-            columns or [i for i, name in enumerate(self.names) if name.startswith(subject)], key=self.names.__getitem__
-        )
+        names = [name for name in self.names if name.partition(":")[0] == subject]
+        names = sorted(set(names or (name for name in self.names if name.startswith(subject))))
+        columns = [self.names.index(name) for name in names]
         if not columns:
             subjects = sorted({name.partition(":")[0] for name in self.names})
             raise EvtrackdError(f"The take has no subject '{subject}'; it has {', '.join(subjects)}.")
-        points = self.points[:, columns].copy()
+        points = self.points[:, columns]
         hidden = np.isnan(points).any(2)
         whole = np.flatnonzero(~hidden.any(1))
         if not len(whole):
@@ -39,7 +38,7 @@ class Take:
             if spread[1] > 0.05 * spread[0]:  # markers in a line leave the roll open
                 [rotation], [shift] = rigid_fit(shape[None, seen], points[None, frame, seen])
                 points[frame, ~seen] = shape[~seen] @ rotation.T + shift
-        return Take(self.rate, [self.names[i] for i in columns], points)
+        return Take(self.rate, names, points)
 
     def shape(self) -> np.ndarray:
         """The markers in the first frame that has them all."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from evtrackd.errors import EvtrackdError
 from evtrackd.geometry.lens import Lens
-from evtrackd.geometry.mocap import Take
+from evtrackd.geometry.mocap import Take, interpolate
 
 LARGEST_ERROR_PX = 2.0
 FEWEST_POINTS = 6
@@ -28,7 +28,7 @@ class Pose:
     def checked(self) -> "Pose":
         if not self.error_px <= LARGEST_ERROR_PX:
             raise EvtrackdError(
-                f"The camera's pose fits to only {self.error_px:.1f} px; check the calibration, the points and the clocks."
+                f"The camera's pose is off by {self.error_px:.1f} px; check the calibration, points and clocks."
             )
         return self
 
@@ -54,7 +54,7 @@ def pose_from_wand(
     lens: Lens, wand: Take, seconds: np.ndarray, spots: np.ndarray, offset: float | None
 ) -> tuple[Pose, float]:
     """`spots` is frames x markers x 2, in no order. `offset`, the take's start on the same clock, is found if None."""
-    starts = [offset] if offset is not None else _likely_offsets(wand, seconds, spots)
+    starts = [offset] if offset is not None else _likely_offsets(lens, wand, seconds, spots)
     rays = _rays(lens, spots.reshape(-1, 2)).reshape(spots.shape)
     fits = []
     for start in starts:
@@ -119,22 +119,19 @@ def _refit(pose: Pose, spots: np.ndarray, rays: np.ndarray, points: np.ndarray) 
     return _solve(pose.lens, spots[good].reshape(-1, 2), rays[good].reshape(-1, 2), matched[good].reshape(-1, 3))
 
 
-def _likely_offsets(wand: Take, seconds: np.ndarray, spots: np.ndarray) -> list[float]:
-    """Where a plain linear map best takes the wand's centre in space to its centre in the picture."""
-    length, centres = len(wand.points) / wand.rate, spots.mean(1)
-    centre = Take(wand.rate, ["centre"], wand.points.mean(1, keepdims=True))
-    offsets, misfits = np.arange(seconds[0] - length / 2, seconds[-1] - min(length, np.ptp(seconds)) / 2, 0.04), []
-    offsets = np.union1d(offsets, np.arange(seconds[0] - length + np.ptp(seconds) / 2, seconds[0] - length / 2, 0.04))
-    for offset in offsets:
-        points = centre.at(seconds - offset)[:, 0]
-        known = np.isfinite(points).all(1)
-        design = np.column_stack([points[known], np.ones(known.sum())])
-        fitted = design @ np.linalg.lstsq(design, centres[known], rcond=None)[0] if known.sum() >= 10 else None
-        misfits.append(
-            np.inf if fitted is None else np.var(fitted - centres[known]) / (centres[known].var(0).mean() + 1)
-        )
+def _likely_offsets(lens: Lens, wand: Take, seconds: np.ndarray, spots: np.ndarray) -> list[float]:
+    """Where some pose best takes the wand's centre, which needs no order of markers, to its place in the picture."""
+    length, every = len(wand.points) / wand.rate, max(1, len(seconds) // 60)
+    overlap = min(length, np.ptp(seconds)) / 2
+    offsets = np.arange(seconds[0] - length + overlap, seconds[-1] - overlap, 0.04)
+    centres, path = spots[::every].mean(1), wand.points.mean(1)
+    rays = _rays(lens, centres)
+    errors = [
+        _solve(lens, centres, rays, interpolate(path, (seconds[::every] - offset) * wand.rate)).error_px
+        for offset in offsets
+    ]
     likely: list[float] = []
-    for offset in offsets[np.argsort(misfits)]:
+    for offset in offsets[np.argsort(errors)]:
         if len(likely) < 3 and all(abs(offset - each) > 0.15 for each in likely):
             likely.append(float(offset))
     return likely

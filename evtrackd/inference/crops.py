@@ -29,7 +29,8 @@ class Crop(NamedTuple):
         pixels = np.empty((INPUT_CHANNELS, size, size), np.float32)
         _resample(pixels[0:2], self.sums, self.cx, self.cy, self.side, clip)
         _resample(pixels[2:4], self.last_sums, self.last_cx, self.last_cy, self.side, clip)
-        _draw_guide(pixels[4], *self.sums.shape, self.cx, self.cy, self.w, self.h, self.side)
+        height, width = self.sums.shape
+        _draw_guide(pixels[4], height, width, self.cx, self.cy, self.w, self.h, self.side)
         return pixels
 
 
@@ -74,7 +75,7 @@ def _resample(out: np.ndarray, sums: np.ndarray, cx: float, cy: float, side: flo
         for x in range(len(pixels)):
             if pixels[x] != 0:
                 fired = True
-                level = levels[min(abs(np.int32(pixels[x])), clip)]
+                level = levels[min(abs(int(pixels[x])), clip)]
                 signed_level = level if pixels[x] > 0 else -level
                 first = np.uint64(first_columns[x])
                 for tap in range(np.uint64(taps)):

@@ -29,7 +29,6 @@ class OnnxBackend:
         options.intra_op_num_threads = threads
         options.log_severity_level = 3
         options.add_session_config_entry("session.force_spinning_stop", "1")  # idle between windows
-        options.add_session_config_entry("session.set_denormal_as_zero", "1")
         self._embed, self._step = (
             onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"]) for graph in _graphs(weights)
         )

@@ -1,4 +1,4 @@
-"""What an aedat4 packet holds. Events are decoded; the other streams stay packed, since they are mostly just recorded."""
+"""What an aedat4 packet holds. Events are decoded; the rest stays packed, since it is mostly just recorded."""
 
 import struct
 from typing import NamedTuple

@@ -59,7 +59,8 @@ def render(scene: Scene, seconds: np.ndarray) -> Iterator[View]:
         areas = np.zeros(len(scene.actors))
         _paint(light, owner, areas, pictures, owners, placements[step])
         if room_light[step]:
-            light += np.float32(room_light[step]) * (1 + 0.4 * np.tanh(light))  # bright surfaces flicker more
+            # Bright surfaces flicker more.
+            light = light + float(room_light[step]) * (1 + 0.4 * np.tanh(light))
         yield View(light, owner, boxes[step], areas)
 
 

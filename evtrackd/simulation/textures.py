@@ -60,7 +60,9 @@ def _draw_item(rng: Generator, canvas: np.ndarray, centre: np.ndarray, size: flo
             cv2.ellipse(canvas, (x, y), axes, angle, 0, 360, shades[ring % 2], -1, cv2.LINE_AA)
     elif kind < 0.88:  # a cable
         axes = [int(size), int(breadth)]
-        cv2.ellipse(canvas, (x, y), axes, angle, 0, rng.uniform(60, 200), shades[0], rng.integers(1, 4), cv2.LINE_AA)
+        cv2.ellipse(
+            canvas, (x, y), axes, angle, 0, rng.uniform(60, 200), shades[0], int(rng.integers(1, 4)), cv2.LINE_AA
+        )
     elif kind < 0.95:
         corners = centre + rng.normal(0, size / 3, (rng.integers(3, 7), 2))
         cv2.fillPoly(canvas, [corners.astype(np.int32)], shades[0], cv2.LINE_AA)
@@ -84,5 +86,5 @@ def backdrop(rng: Generator, height: int, width: int, density: float) -> np.ndar
 def skin(rng: Generator, side: int) -> np.ndarray:
     """The surface of one part of an object, in about -1..1."""
     if rng.random() < 0.55:
-        return clutter(rng, side, side, rng.integers(1, 14), side * 0.9)
+        return clutter(rng, side, side, int(rng.integers(1, 14)), side * 0.9)
     return np.tanh(clouds(rng, side, side, log_uniform(rng, 3, 24)) * log_uniform(rng, 0.4, 4))

@@ -1,4 +1,4 @@
-"""Ordinary video as events, after ESIM (Rebecq et al., 2018): in-between pictures from optical flow, then the sensor."""
+"""Video as events, after ESIM (Rebecq et al., 2018): in-between pictures from optical flow, then the sensor."""
 
 import re
 from collections.abc import Iterable, Iterator

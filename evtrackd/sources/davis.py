@@ -115,7 +115,7 @@ def _imu(samples: Any) -> Delivery:
 
 
 def _triggers(triggers: Any) -> Delivery:
-    return pack_samples(TRIGGERS, [(each.timestamp, int(each.type)) for each in triggers])
+    return pack_samples(TRIGGERS, [(each.timestamp, each.type.value) for each in triggers])
 
 
 def _first_line(error: Exception) -> str:

@@ -11,9 +11,11 @@ from safetensors.numpy import save
 from evtrackd.errors import EvtrackdError
 from evtrackd.events.frames import EventFrame
 from evtrackd.tracking.follower import Follower, Place
-from evtrackd.tracking.target import Lead, Target
+from evtrackd.tracking.lead import Lead
+from evtrackd.tracking.search import Search
+from evtrackd.tracking.target import Target
 
-_PLAIN_FIELDS = ("name", "template_support", "last_seen_us", "state", "confidence", "doubted_us", "cursor")
+_PLAIN_FIELDS = ("name", "template_support", "last_seen_us", "state", "doubted_us", "rested_us")
 
 
 def dump_target(target: Target) -> bytes:
@@ -30,11 +32,13 @@ def dump_target(target: Target) -> bytes:
 
     def lead(lead: Lead) -> dict[str, Any]:
         follower = vars(lead.follower) | {"frame": frame(lead.follower.frame)}
-        return lead._asdict() | {"follower": follower, "memory": array(lead.memory)}
+        return lead._asdict() | {"follower": follower, "memory": array(lead.memory), "signature": array(lead.signature)}
 
     fields = {name: getattr(target, name) for name in (*_PLAIN_FIELDS, "whole")}
-    fields |= {"kernel": array(target.kernel), "frame": frame(target.frame)}
-    fields["leads"] = [lead(each) for each in (target.lead, target.trusted, *target.candidates)]
+    fields |= {"kernel": array(target.kernel), "signature": array(target.signature), "frame": frame(target.frame)}
+    fields["leads"] = [lead(each) for each in (target.lead, target.trusted, *target.search.candidates)]
+    fields["home"] = target.home and lead(target.home)
+    fields |= {"others": [array(each) for each in target.search.others], "cursor": target.search.cursor}
     return save(arrays, {"target": json.dumps(fields)})
 
 
@@ -49,9 +53,9 @@ def load_target(path: Path) -> Target:
     def frame(t_us: int, sums: str, epoch: int) -> EventFrame:
         return EventFrame(t_us, arrays[sums], epoch)
 
-    def lead(follower: dict[str, Any], memory: str, **rest: Any) -> Lead:
+    def lead(follower: dict[str, Any], memory: str, signature: str, **rest: Any) -> Lead:
         follower |= {"place": Place(*follower["place"]), "frame": frame(*follower["frame"])}
-        return Lead(Follower(**follower), arrays[memory], **rest)
+        return Lead(Follower(**follower), arrays[memory], arrays[signature], **rest)
 
     current, trusted, *candidates = (lead(**each) for each in fields["leads"])
     return Target(
@@ -60,6 +64,8 @@ def load_target(path: Path) -> Target:
         trusted=trusted,
         whole=Place(*fields["whole"]),
         frame=frame(*fields["frame"]),
-        candidates=tuple(candidates),
+        signature=arrays[fields["signature"]],
+        home=fields["home"] and lead(**fields["home"]),
+        search=Search(tuple(candidates), tuple(arrays[key] for key in fields["others"]), fields["cursor"]),
         **{name: fields[name] for name in _PLAIN_FIELDS},
     )

@@ -1,19 +1,92 @@
-"""Where to look for a lost target: tiles that cover the frame, of which only the busy ones are worth a crop."""
+"""The search for a lost target: sweep the frame's busy tiles, and follow what looks right for a few windows."""
 
 import math
 from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from evtrackd.danet.config import ModelConfig
+from evtrackd.events.frames import EventFrame
 from evtrackd.events.support import support
-from evtrackd.tracking.follower import Place, search_side
+from evtrackd.tracking.follower import Follower, Place, search_side
+from evtrackd.tracking.lead import Lead
 
 TILE_SPACING = 0.6  # of a crop's side; the network finds a target up to about a third of that from the centre
-LEAST_SUPPORT = 6
+BUSY_SUPPORT = 6
+TRIAL_WINDOWS = 4  # the fewest that a candidate is followed for before it is believed
+LONGEST_TRIAL = 8
+TRIAL_FLOOR = 0.3
+LARGEST_GROWTH = 2.2  # either way, of a candidate's size over the target's
+ROLL_CALL_US = 1_000_000  # after a target leaves, what is in mid-frame for this long must be something else
+MOST_OTHERS = 8
+ENTRY_WINDOWS = 16
 
 
-def busy_tiles(config: ModelConfig, sums: np.ndarray, size: Place, cursor: int) -> Iterator[tuple[int, Place]]:
+class Wanted(NamedTuple):
+    """What is known of the lost target."""
+
+    last: Lead
+    size: Place
+    signature: np.ndarray
+    left: bool  # by the sensor's edge
+    missing_us: int
+
+
+class Search(NamedTuple):
+    candidates: tuple[Lead, ...] = ()
+    others: tuple[np.ndarray, ...] = ()  # signatures of things that are known not to be the target
+    cursor: int = 0  # of the sweep
+
+    def leads(
+        self, config: ModelConfig, wanted: Wanted, before: EventFrame, frame: EventFrame, crops: int
+    ) -> tuple[list[Lead], "Search"]:
+        """At most `crops` leads to try in `frame`, and the search with its sweep moved on."""
+        leads, cursor = list(self.candidates[: crops // 2]), self.cursor
+        unknown = np.zeros_like(wanted.signature)
+        # It may only have been hidden or still, and then its last place has the best memory of it.
+        if crops and not wanted.left and not any(map(wanted.last.overlaps, leads)) and wanted.last.stirs(frame):
+            leads.append(wanted.last.waited(before)._replace(signature=unknown, trial=0))
+        for cursor, place in islice(_busy_tiles(config, frame.sums, wanted.size, self.cursor), crops - len(leads)):  # noqa: B007
+            leads.append(Lead(Follower(place, before, anchored=False), np.zeros_like(wanted.last.memory), unknown))
+        return leads, self._replace(cursor=cursor)
+
+    def judged(self, config: ModelConfig, wanted: Wanted, leads: list[Lead]) -> "Lead | Search":
+        """The target, if it is among the leads; otherwise the search with those that deserve another window."""
+        limits, others = config.thresholds, self.others
+        kept: list[Lead] = []
+        for lead in sorted(leads, key=lambda lead: -(lead.score + 2 * lead.likeness(wanted.signature))):
+            if lead.score < TRIAL_FLOOR or any(map(lead.overlaps, kept)):
+                continue
+            place, likeness = lead.follower.place, lead.likeness(wanted.signature)
+            rival = max(map(lead.likeness, others), default=-1.0)
+            if lead.trial >= TRIAL_WINDOWS:
+                if wanted.left and wanted.missing_us < ROLL_CALL_US and not _may_have_entered(lead):
+                    others = (*others, lead.signature)[-MOST_OTHERS:] if rival < 0.95 else others
+                    continue
+                growth = math.sqrt(place.w * place.h / (wanted.size.w * wanted.size.h))
+                same = limits.same if not wanted.left or _may_have_entered(lead) else (1 + limits.same) / 2
+                if (
+                    lead.score >= limits.found
+                    and likeness >= max(same, rival)
+                    and 1 / LARGEST_GROWTH < growth < LARGEST_GROWTH
+                ):
+                    return lead
+            if lead.trial < (LONGEST_TRIAL if likeness >= max(limits.stranger, rival - 0.05) else TRIAL_WINDOWS):
+                kept.append(lead)
+        return self._replace(candidates=tuple(kept), others=others)
+
+
+def _may_have_entered(lead: Lead) -> bool:
+    """Whether, at its speed, it was beyond the sensor's edge a moment ago."""
+    place, (vx, vy) = lead.follower.place, lead.follower.velocity
+    height, width = lead.follower.frame.sums.shape
+    x, y = place.cx - ENTRY_WINDOWS * vx, place.cy - ENTRY_WINDOWS * vy
+    return not (place.w / 2 < x < width - place.w / 2 and place.h / 2 < y < height - place.h / 2)
+
+
+def _busy_tiles(config: ModelConfig, sums: np.ndarray, size: Place, cursor: int) -> Iterator[tuple[int, Place]]:
     """One sweep from `cursor` on. Each tile comes with the cursor that would resume after it."""
     height, width = sums.shape
     spacing = TILE_SPACING * search_side(config, size)
@@ -21,5 +94,5 @@ def busy_tiles(config: ModelConfig, sums: np.ndarray, size: Place, cursor: int) 
     w, h = width / columns, height / rows
     for position in range(cursor, cursor + rows * columns):
         row, column = divmod(position % (rows * columns), columns)
-        if support(sums, column * w, row * h, w, h) >= LEAST_SUPPORT:
+        if support(sums, column * w, row * h, w, h) >= BUSY_SUPPORT:
             yield position + 1, Place((column + 0.5) * w, (row + 0.5) * h, size.w, size.h)

@@ -14,7 +14,8 @@ from evtrackd.events.support import support
 from evtrackd.inference.backend import Backend, Question, open_backend
 from evtrackd.protocol import check_name
 from evtrackd.tracking.follower import SMALLEST_BOX, Follower, Place, template_pixels
-from evtrackd.tracking.target import Finding, Lead, Target, Update
+from evtrackd.tracking.lead import Finding, Lead
+from evtrackd.tracking.target import Target, Update
 
 SEARCH_CROPS = 4  # per window, shared by all lost targets
 POOR_TEMPLATE = 0.08  # support per pixel of the box, below which a better template is taken when one comes
@@ -45,9 +46,10 @@ class Tracker:
         """Follow what lies in `box` (x, y, w, h) at the end of `frame`. A name in use is started afresh."""
         frame = _checked(frame)
         name, place = check_name(target, "target"), _start_place(box, frame)
-        lead = Lead(Follower(place, frame), np.zeros(self.config.memory_shape, np.float32))
+        unknown = np.zeros(max(self.config.signature_size, 1), np.float32)
+        lead = Lead(Follower(place, frame), np.zeros(self.config.memory_shape, np.float32), unknown)
         kernel, shown = self._template(frame, place)
-        self.targets[name] = Target(name, kernel, shown, lead, lead, place, frame, frame.t_us)
+        self.targets[name] = Target(name, kernel, shown, unknown, lead, lead, place, frame, frame.t_us)
         state = "tracking" if shown > 0 else "coasting"
         return self.targets[name].update()._replace(state=state, confidence=float(shown > 0))
 
@@ -111,9 +113,9 @@ class Tracker:
         searched = []
         for target in targets:
             crops = SEARCH_CROPS if target is turn and frame.t_us - target.frame.t_us >= WINDOW_US else 0
-            leads, cursor = target.leads_to_try(self.config, frame, crops)
+            leads, search = target.leads_to_try(self.config, frame, crops)
             findings = self._ask([(target, lead) for lead in leads], frame)
-            searched.append(target.searched(self.config, frame, findings, cursor))
+            searched.append(target.searched(self.config, frame, search, findings))
         return searched
 
     def _ask(self, leads: list[tuple[Target, Lead]], frame: EventFrame) -> list[Finding]:
@@ -128,7 +130,7 @@ class Tracker:
 
     def _with_better_template(self, target: Target) -> Target:
         """A target that was boxed while still shows what it looks like only once it moves."""
-        if target.template_support >= POOR_TEMPLATE or target.confidence < 0.9:
+        if target.template_support >= POOR_TEMPLATE or target.state != "tracking" or target.lead.score < 0.9:
             return target
         place = target.lead.follower.place
         if _density(target.frame, place) < 2 * target.template_support + 0.02:

@@ -40,4 +40,4 @@ def simulated_clip(seed: int, index: int) -> Clip:
     if storage < 0.42:
         np.sign(sums, out=sums)
     labels = ("boxes", "active", "unhidden", "owner")
-    return Clip(sums, *(np.stack([getattr(shot, name) for shot in shots]) for name in labels))
+    return Clip(sums, **{name: np.stack([getattr(shot, name) for shot in shots]) for name in labels}, signatures={})

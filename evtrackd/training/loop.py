@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import distributed
 
-from evtrackd.danet.config import ARCHITECTURES, INPUT_CHANNELS
+from evtrackd.danet.config import ARCHITECTURES, INPUT_CHANNELS, ModelConfig
 from evtrackd.danet.network import DANet
 from evtrackd.danet.weights import open_weights, save_weights
 from evtrackd.errors import EvtrackdError
@@ -37,6 +37,7 @@ class Run:
     minutes: float | None = None  # the schedule is fitted into this time, in place of `recipe.steps`
     slice_minutes: float | None = None  # leave after this long; the same command goes on from there
     workers: int = 0
+    config: ModelConfig | None = None  # in place of the recipe's architecture
 
     @property
     def checkpoint(self) -> Path:
@@ -64,7 +65,7 @@ def train(run: Run, make_clip: Callable[[int], Clip]) -> Progress:
     network = _first_network(run).to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     average = copy.deepcopy(network)
     saved = torch.load(run.checkpoint, device, weights_only=True) if run.checkpoint.exists() else None
-    if saved and saved["config"] != network.config.model_dump_json():
+    if saved and _shapes(saved["parts"][0]) != _shapes(network.state_dict()):
         raise EvtrackdError(f"{run.checkpoint} belongs to another network; choose another --out.")
     progress = Progress(**saved["progress"]) if saved else Progress()
     if progress.share_of(run) >= 1:
@@ -106,11 +107,15 @@ def train(run: Run, make_clip: Callable[[int], Clip]) -> Progress:
     return progress
 
 
+def _shapes(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in tensors.items()}
+
+
 def _first_network(run: Run) -> DANet:
     if run.init:
         return open_weights(run.init).load()
-    network = DANet(ARCHITECTURES[run.recipe.architecture])
-    if run.recipe.imagenet and not run.checkpoint.exists():
+    network = DANet(run.config or ARCHITECTURES[run.recipe.architecture])
+    if run.recipe.imagenet and network.config.backbone == "resnet18" and not run.checkpoint.exists():
         _start_from_imagenet(network)
     return network
 
@@ -161,6 +166,6 @@ def _blend(average: DANet, network: DANet, share: float) -> None:
 def _save(run: Run, progress: Progress, average: DANet, parts: list[object], ranks: int) -> None:
     history = run.recipe.model_dump() | {"steps": progress.step, "seed": run.seed, "processes": ranks}
     partial = run.checkpoint.with_suffix(".partial")
-    torch.save({"config": average.config.model_dump_json(), "progress": asdict(progress), "parts": parts}, partial)
+    torch.save({"progress": asdict(progress), "parts": parts}, partial)
     partial.replace(run.checkpoint)
     save_weights(average, run.out, json.dumps(history))

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 class Recipe(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    architecture: str = "danet-s"
+    architecture: Literal["danet-s", "danet", "paper"] = "danet-s"
     imagenet: bool = False  # start the backbone from timm/resnet18.a1_in1k
     steps: int = Field(40_000, ge=1)
     batch: int = Field(16, ge=2)  # roll-outs in a step, per process
@@ -46,12 +46,11 @@ RECIPES = {
         cool_down=0.8,
         search_share=0.3,
         samples_per_clip=60,
-        iou_weight=1.0,
     ),
     "fine-tune": Recipe(steps=1500, learning_rate=3e-4, warm_up=0.05, cool_down=0.95),
     # 20 epochs of 300,000 pairs, the first of them a warm-up.
     "paper": Recipe(
-        architecture="danet",
+        architecture="paper",
         imagenet=True,
         steps=46_875,
         batch=128,

@@ -10,7 +10,7 @@ from evtrackd.evaluation.datasets import Sequence
 from evtrackd.events.frames import WINDOW_US, round_up
 from evtrackd.events.support import support
 from evtrackd.recording.playback import Playback
-from evtrackd.tracking.target import LEAST_SUPPORT
+from evtrackd.tracking.lead import LEAST_SUPPORT
 from evtrackd.training.clips import CLIP_WINDOWS, TRAINING_STREAM, Clip, simulated_clip
 
 LONGEST_LABEL_GAP_US = 210_000  # a longer one is a stretch that nobody labelled
@@ -18,7 +18,7 @@ SHORTEST_CLIP = 12
 
 
 class RecordedClips:
-    """Clip number -> clip. A share stays simulated: real labels rarely show a target leaving, and the scores need that."""
+    """Clips by number. A share stays simulated: real labels rarely show a target leave, and the scores need that."""
 
     def __init__(self, sequences: list[Sequence], seed: int, simulated_share: float) -> None:
         self._seed, self._simulated_share = seed, simulated_share

@@ -23,6 +23,8 @@ class Rollout:
     memory: np.ndarray
     looseness: np.ndarray  # people draw boxes loose or tight, and the tracker should keep to their style
     searching: bool
+    unrest: float  # how hard the box's size is pushed about, so that the network learns to measure it, not to copy it
+    push: np.ndarray = field(default_factory=lambda: np.zeros(2))
     steps: int = 0
     misses: int = 0  # windows in a row off the target
     overlap: float = 0.0
@@ -36,6 +38,10 @@ class Rollout:
         stride = 2 if rng.random() < 0.02 and self.window + 10 < len(self.clip.sums) else 1  # a skipped window
         if rng.random() < 0.02 and not self.searching:
             self.follower = replace(self.follower, place=_jittered(rng, self.follower.place, 0.15))
+        if self.unrest:
+            self.push = 0.88 * self.push + 0.47 * self.unrest * (rng.normal(0, 0.8, 2) + rng.normal(-0.06, 0.6))
+            place, (wider, taller) = self.follower.place, np.exp(self.push).tolist()
+            self.follower = replace(self.follower, place=place._replace(w=place.w * wider, h=place.h * taller))
         return self.follower.look(config, _frame(self.clip, self.window + stride))
 
     def truth(self, look: Look) -> tuple[float, ...]:
@@ -113,7 +119,8 @@ def start_rollout(config: ModelConfig, rng: Generator, clip: Clip, search_share:
         start = int(rng.integers(len(clip.sums) - steps - 1))
         place = _search_place(config, rng, clip, target, start, shown_at)
     follower = Follower(place, _frame(clip, start), anchored=not searching)
-    return Rollout(clip, target, template, follower, np.zeros(config.memory_shape, np.float32), looseness, searching)
+    memory, unrest = np.zeros(config.memory_shape, np.float32), rng.choice([0, 0, 0.03, 0.06])
+    return Rollout(clip, target, template, follower, memory, looseness, searching, unrest)
 
 
 def _search_place(config: ModelConfig, rng: Generator, clip: Clip, target: int, window: int, last: Place) -> Place:
@@ -123,7 +130,7 @@ def _search_place(config: ModelConfig, rng: Generator, clip: Clip, target: int, 
     centre = rng.uniform(0, 1, 2) * (width, height)
     if not np.isnan(box[0]) and rng.random() < 0.85:
         centre = box[:2] + box[2:] / 2 + rng.uniform(-0.35, 0.35, 2) * search_side(config, last)
-    return Place(*np.clip(centre, 0, (width, height)).tolist(), last.w, last.h)
+    return last._replace(cx=float(centre[0].clip(0, width)), cy=float(centre[1].clip(0, height)))
 
 
 def _frame(clip: Clip, window: int) -> EventFrame:

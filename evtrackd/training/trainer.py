@@ -65,8 +65,8 @@ class Trainer:
                 prediction = self.network(self._tensor(crops), kernel, memory, self._tensor(hints))
                 memory = prediction.memory
                 loss, ious = tracking_loss(self.network, self.recipe, prediction, *map(self._tensor, (truth, hints)))
-                for rollout, *outcome in zip(batch, looks, prediction.box.tolist(), ious.tolist(), strict=True):
-                    rollout.advance(*outcome)
+                for rollout, look, box, iou in zip(batch, looks, prediction.box.tolist(), ious.tolist(), strict=True):
+                    rollout.advance(look, box, iou)
                 losses.append(loss + self._identity_loss(batch, looks, prediction, truth))
         for rollout, kept in zip(batch, memory.detach().float().cpu().numpy(), strict=True):
             rollout.memory = kept

@@ -1,0 +1,47 @@
+# Every target does its own set-up, into .venv. On a server that already has torch: make gpu-check PYTHON=python3
+PYTHON ?= .venv/bin/python
+SETUP := $(if $(filter .venv/%,$(PYTHON)),.venv/ready)
+EVTRACKD := $(PYTHON) -m evtrackd
+export PYTHONPATH := $(CURDIR)$(if $(PYTHONPATH),:$(PYTHONPATH))
+
+.PHONY: demo test lint bench gpu-check gpu-train
+
+demo: $(SETUP)
+	$(EVTRACKD) demo
+
+test: $(SETUP)
+	$(PYTHON) -m pytest -ra
+
+lint: $(SETUP)
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m ruff format --check .
+	$(PYTHON) -m mypy
+
+bench: $(SETUP)
+	$(EVTRACKD) bench $(ARGS)
+
+gpu-check: $(SETUP)
+	$(PYTHON) -c "import torch; assert torch.cuda.is_available(), 'this torch sees no GPU'"
+	$(PYTHON) -m pytest --noconftest tests/test_inference.py -k cuda
+	$(EVTRACKD) bench cuda
+
+# Both models train side by side, from the shipped weights: one alone leaves the GPU waiting for Python.
+# Each call is one slice; repeat it until both say "Done".
+OUT ?= runs
+MINUTES ?= 19
+SLICE ?= 7
+DEVICE ?= cuda
+WORKERS ?= 6
+TRAIN = $(EVTRACKD) train --device $(DEVICE) --minutes $(MINUTES) --slice-minutes $(SLICE) --workers $(WORKERS) --threads 1 --seed 10
+SMALL ?= --set batch=96 --set learning_rate=2e-3 --set cool_down=0.8 --set samples_per_clip=480
+LARGE ?= --set batch=64 --set samples_per_clip=160
+
+gpu-train: $(SETUP)
+	$(TRAIN) --recipe danet-s --init danet-s $(SMALL) --out $(OUT)/danet-s.safetensors & small=$$!; \
+	$(TRAIN) --recipe danet --init danet $(LARGE) --out $(OUT)/danet.safetensors; large=$$?; \
+	wait $$small && exit $$large
+
+.venv/ready: pyproject.toml constraints.txt
+	python3 -m venv .venv
+	.venv/bin/python -m pip install --quiet -c constraints.txt -e '.[dev]'
+	touch $@

@@ -1,0 +1,106 @@
+import contextlib
+import csv
+import io
+import socket
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from evtrackd.cli.main import main
+from evtrackd.events.frames import EVENT, Camera
+from evtrackd.recording.aedat4 import Writer
+from evtrackd.recording.packets import EVENTS
+from evtrackd.simulation.datasets import write_scene
+from evtrackd.simulation.scripts import demo_scene
+from evtrackd.simulation.sensor import SensorModel
+
+CAMERA = Camera("test", 346, 260)
+CAR = (40, 221, 48, 23)
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+def cli(*arguments):
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        try:
+            code = main([str(argument) for argument in arguments])
+        except SystemExit as exit:
+            code = exit.code
+    return Outcome(code, out.getvalue(), err.getvalue())
+
+
+def succeeds(*arguments):
+    outcome = cli(*arguments)
+    assert outcome.code == 0, outcome.err
+    return outcome.out
+
+
+def refused(*arguments):
+    """The one line with which a command fails."""
+    outcome = cli(*arguments)
+    assert outcome.code != 0
+    [line] = outcome.err.splitlines()
+    return line
+
+
+def rows_of(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def box_of(row):
+    return [float(row[key]) for key in "xywh"]
+
+
+def make_events(times, x=1, y=2, polarity=1):
+    events = np.zeros(len(times), EVENT)
+    events["timestamp"], events["x"], events["y"], events["polarity"] = times, x, y, polarity
+    return events
+
+
+def write_packets(path, packets, camera=CAMERA, kinds=(EVENTS,)):
+    with contextlib.closing(Writer(path, camera, kinds)) as writer:
+        for packet in packets:
+            writer.write(packet)
+    return path
+
+
+def write_demo_scene(folder, seconds):
+    write_scene(folder, demo_scene(), seconds, SensorModel(), np.random.default_rng(0))
+    return folder
+
+
+def until(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return result
+
+
+def boxes_until(daemon, done, seconds=20):
+    """The published boxes up to and including the first for which `done` holds."""
+    boxes, deadline = [], time.monotonic() + seconds
+    while True:
+        assert time.monotonic() < deadline, f"waited in vain, after {boxes[-2:]}"
+        for box in daemon.poll(0.1):
+            boxes.append(box)
+            if done(box):
+                return boxes
+
+
+def start_on(daemon, box_at, target="target"):
+    """Start a target on the newest window, given its true box as a function of time."""
+    t_us = until(lambda: daemon.status().t_us) // 25_000 * 25_000
+    daemon.subscribe()
+    return daemon.start(box_at(t_us), target, t_us)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]

@@ -1,0 +1,161 @@
+"""Recordings, box files and settings as users have them."""
+
+import aedat
+import dv_processing as dv
+import numpy as np
+import pytest
+from helpers import CAMERA, cli, make_events, refused, write_packets
+
+from evtrackd import read_frames
+from evtrackd.daemon.settings import load_settings
+from evtrackd.errors import EvtrackdError
+from evtrackd.recording import packets
+from evtrackd.recording.aedat4 import Reader
+from evtrackd.recording.boxes import BoxRow, read_boxes
+from evtrackd.recording.playback import Playback
+
+
+def sums_by_time(path):
+    return {frame.t_us: int(frame.sums.sum()) for frame in read_frames(path)}
+
+
+@pytest.mark.parametrize("compression", ["NONE", "LZ4", "LZ4_HIGH", "ZSTD", "ZSTD_HIGH"])
+@pytest.mark.parametrize("size", [(240, 180), (640, 480)])
+def test_files_from_dv_processing_are_read_under_any_name(tmp_path, compression, size):
+    config = dv.io.MonoCameraWriter.EventOnlyConfig("camera", size, getattr(dv.CompressionType, compression))
+    writer, store = dv.io.MonoCameraWriter(str(tmp_path / "a.aedat4"), config), dv.EventStore()
+    for t_us in (10_000, 25_000, 49_999, 110_000):
+        store.push_back(t_us, size[0] - 1, size[1] - 1, True)
+    writer.writeEvents(store)
+    del writer
+    path = (tmp_path / "a.aedat4").rename(tmp_path / "my take ü.AEDAT4.bak")
+    # The partial first window is dropped; empty ones and the partial last one are kept.
+    assert sums_by_time(path) == {50_000: 2, 75_000: 0, 100_000: 0, 125_000: 1}
+    assert next(read_frames(path)).sums[size[1] - 1, size[0] - 1] == 2
+
+
+def test_our_files_are_read_by_dv_processing_and_by_aedat(tmp_path):
+    image = np.arange(260 * 346, dtype=np.uint8).reshape(260, 346)
+    written = [
+        make_events([5, 6, 7], [1, 2, 345], 259, [0, 1, 1]),
+        packets.pack_frame(900, image, 50).shifted(100),
+        packets.pack_samples(packets.IMU, [(t, *range(10)) for t in (1, 2, 3)]).shifted(100),
+        packets.pack_samples(packets.TRIGGERS, [(8, 6), (9, 1)]),
+    ]
+    path = write_packets(tmp_path / "a.aedat4", written, kinds=("EVTS", "FRME", "IMUS", "TRIG"))
+    reader = dv.io.MonoCameraRecording(str(path))
+    assert reader.getNextEventBatch().numpy().tolist() == [(5, 1, 259, 0), (6, 2, 259, 1), (7, 345, 259, 1)]
+    frame = reader.getNextFrame()
+    assert frame.timestamp == 1000 and (frame.image == image).all()
+    assert [(each.timestamp, each.gyroscopeY) for each in reader.getNextImuBatch()] == [(101, 5), (102, 5), (103, 5)]
+    assert [each.type.value for each in reader.getNextTriggerBatch()] == [6, 1]
+    events, frame, imu, triggers = aedat.Decoder(str(path))
+    assert events["events"]["x"].tolist() == [1, 2, 345] and (frame["frame"]["pixels"] == image).all()
+    assert (imu["imus"]["t"].tolist(), triggers["triggers"]["t"].tolist()) == ([101, 102, 103], [8, 9])
+    assert Playback(path).first_trigger_us() == 9
+
+
+def test_a_real_recording_reads_as_dv_processing_reads_it(cars):
+    reader = dv.io.MonoCameraRecording(str(cars))
+    theirs = [row for batch in iter(reader.getNextEventBatch, None) for row in batch.numpy().tolist()]
+    assert [row[:4] for packet in Reader(cars).events() for row in packet.tolist()] == theirs
+    first, frame = next(Playback(cars).grey_frames()), reader.getNextFrame()
+    assert (first.image == frame.image).all() and first.start_us <= frame.timestamp <= first.exposure_end_us
+
+
+def test_one_huge_packet_reads_like_many_small_ones(tmp_path):
+    events = make_events(np.arange(3_000_000) // 10)
+    huge = write_packets(tmp_path / "huge.aedat4", [events])
+    small = write_packets(tmp_path / "small.aedat4", np.array_split(events, 300))
+    assert sums_by_time(huge) == sums_by_time(small) and len(sums_by_time(huge)) == 12
+
+
+@pytest.mark.parametrize("tail", [b"", bytes(5000)], ids=["killed", "power cut"])
+def test_a_file_cut_short_gives_its_whole_packets_and_says_so(scene, tmp_path, tail):
+    reader = Reader(scene / "events.aedat4")
+    cut_at = [reader.position for _ in reader.events()][60] + (0 if tail else 300)
+    (tmp_path / "cut.aedat4").write_bytes((scene / "events.aedat4").read_bytes()[:cut_at] + tail)
+    whole, cut = (cli("track", path, "--init", scene / "labels.csv") for path in (scene, tmp_path / "cut.aedat4"))
+    assert cut.code == 0 and "cut short" in cut.err
+    assert len(cut.out.splitlines()) == 60 and whole.out.startswith(cut.out)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (None, "No such file"),
+        (lambda data: b"", "is empty"),
+        (lambda data: b"hello" * 99, "not an aedat4"),
+        (lambda data: data[:100], "header"),
+        (lambda data: data[:90_000] + bytes(4096) + data[94_096:], "damaged at byte"),
+    ],
+)
+def test_a_bad_recording_gets_one_sentence_and_leaves_old_results_alone(scene, tmp_path, spoil, cause):
+    path, out = tmp_path / "bad.aedat4", tmp_path / "boxes.csv"
+    out.write_text("earlier results")
+    if spoil:
+        path.write_bytes(spoil((scene / "events.aedat4").read_bytes()))
+    assert cause in refused("track", path, "--box", "1,1,20,20", "--out", out)
+    assert out.read_text() == "earlier results"
+
+
+def test_silent_corruption_and_eventless_files_are_refused(tmp_path):
+    garbled = write_packets(tmp_path / "a.aedat4", [make_events(range(0, 90_000, 10), x=30_000)], CAMERA)
+    assert "off the sensor" in refused("track", garbled, "--box", "1,1,9,9")
+    assert "no events" in refused("track", write_packets(tmp_path / "b.aedat4", []), "--box", "1,1,9,9")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "t_us,target,x,y,w,h\n50000,car,1.5,2,3,4\n75000,car,,,,",
+        "\ufeffT_US, Target ,X,Y,W,H\r\n\r\n 75000 , car\r\n50000, car, 1.5, 2, 3, 4\r\n,,,,,\r\n",
+        "My labels\n\nt_us;target;x;y;w;h\n50000;car;1,5;2;3;4\n75000;car;0;0;0;0\n",
+        'target\tx\ty\tw\th\tnote\tt_us\n"car"\t1.5\t2\t3\t4\tok\t50000.0\ncar\tnan\tnan\tnan\tnan\t\t75000\n',
+        "t_us  target x   y w h\n# first\n50000 car    1.5 2 3 4\n75000 car\n",
+    ],
+)
+def test_box_files_mean_the_same_however_they_were_saved(tmp_path, text):
+    (tmp_path / "a.csv").write_bytes(text.encode())
+    assert read_boxes(tmp_path / "a.csv") == {
+        "car": [BoxRow(50_000, "car", (1.5, 2, 3, 4)), BoxRow(75_000, "car", None)]
+    }
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("1.58916E+15,car,1,2,3,4", "every digit"),
+        ("5,car,1,5,2,3,4", "more values than columns"),
+        ("5,car,1,2,-3,4", "w must be"),
+        ("5,car,1,,3,4", "y must be"),
+        ("5,=cmd(),1,2,3,4", "name"),
+        ("1,car,9,9,9,9", "another box"),
+    ],
+)
+def test_a_bad_row_is_named_by_line_and_cause(tmp_path, row, cause):
+    (tmp_path / "a.csv").write_text(f"t_us,target,x,y,w,h\n1,car,1,2,3,4\n{row}\n")
+    with pytest.raises(EvtrackdError, match=f"line 3: .*{cause}"):
+        read_boxes(tmp_path / "a.csv")
+
+
+def test_flags_win_over_variables_which_win_over_the_file(tmp_path):
+    text = '\ufeffrate = 80\r\nsource = "sim"\r\ncamera = "a"\r\nrecord_dir = "takes"\r\n'
+    text += "[davis.biases]\r\nOn = [5, 200]\r\n"
+    (tmp_path / "a.toml").write_bytes(text.encode())
+    variables = {"EVTRACKD_RATE": "100", "EVTRACKD_CAMERA": "b", "EVTRACKD_DAVIS_FRAMES": "false"}
+    settings = load_settings({"rate": "200"}, variables, tmp_path / "a.toml")
+    assert (settings.rate, settings.camera, settings.source, settings.record_dir) == (
+        200,
+        "b",
+        "sim",
+        tmp_path / "takes",
+    )
+    assert (settings.davis.frames, settings.davis.biases) == (False, {"On": (5, 200)})
+
+
+def test_a_mistyped_setting_is_named(tmp_path, monkeypatch):
+    (tmp_path / "a.toml").write_text("[davis]\nframse = true\n")
+    assert "'davis.framse': no such key" in refused("run", "--config", tmp_path / "a.toml")
+    monkeypatch.setenv("EVTRACKD_SORCE", "sim")
+    assert "'sorce': no such key" in refused("run")

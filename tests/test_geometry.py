@@ -1,0 +1,169 @@
+import json
+from pathlib import Path
+
+import cv2
+import dv_processing as dv
+import numpy as np
+import pytest
+import rig
+from helpers import box_of, boxes_until, refused, rows_of, succeeds, until
+
+from evtrackd import EvtrackdError
+from evtrackd.evaluation.datasets import find_sequences
+from evtrackd.geometry.calibrations import read_calibration
+from evtrackd.recording.boxes import read_boxes
+
+
+@pytest.mark.parametrize(
+    ("name", "camera", "fx"),
+    [
+        ("dv.xml", None, 264.692),
+        ("dv.json", None, 264.692),
+        ("kalibr-stereo.yaml", "cam0", 249.693),
+        ("kalibr-stereo.yaml", "cam1", 258.614),
+        ("kalibr-equidistant.yaml", None, 222.972),
+        ("ros.yaml", None, 263.796),
+    ],
+)
+def test_bearings_project_back_through_opencv(real_data, name, camera, fx):
+    lens = read_calibration(real_data / "calibration" / name, camera)
+    assert lens.fx == pytest.approx(fx, abs=1e-3)
+    grid = np.array([(x, y) for x in np.linspace(0, 346, 40) for y in np.linspace(0, 260, 30)])
+    bearings = np.array([lens.bearing(*pixel) or (np.nan,) * 3 for pixel in grid.tolist()])
+    found = np.isfinite(bearings[:, 0])
+    project = cv2.fisheye.projectPoints if lens.model == "equidistant" else cv2.projectPoints
+    matrix = np.array([[lens.fx, 0, lens.cx], [0, lens.fy, lens.cy], [0, 0, 1]])
+    back = project(bearings[found, None], np.zeros(3), np.zeros(3), matrix, np.array(lens.distortion))[0][:, 0]
+    assert np.abs(back + 0.5 - grid[found]).max() < 0.01
+    assert np.linalg.norm(bearings[found], axis=1) == pytest.approx(1)
+    # Only the DV and the fisheye calibrations fold back, and only in the far corners.
+    assert found.mean() > 0.9 if name.startswith(("dv", "kalibr-eq")) else found.all()
+
+
+def test_a_stereo_calibration_needs_a_choice(real_data):
+    with pytest.raises(EvtrackdError, match="cam0, cam1"):
+        read_calibration(real_data / "calibration/kalibr-stereo.yaml")
+
+
+def test_track_and_the_daemon_carry_bearings_and_refuse_another_resolution(scene, tmp_path, launch):
+    example = Path(__file__).parents[1] / "calibration/example.json"
+    lens = read_calibration(example)
+    row = rows_of(succeeds("track", scene, "--init", scene / "labels.csv", "--calibration", example))[9]
+    assert [float(row[f"bearing_{axis}"]) for axis in "xyz"] == pytest.approx(
+        lens.bearing_of_box(box_of(row)), abs=1e-5
+    )
+    _, daemon = launch("sim", "--calibration", example)
+    until(lambda: daemon.status().t_us)
+    daemon.start((300, 10, 20, 20))
+    box = boxes_until(daemon, lambda box: True)[0]
+    assert box.bearing == lens.bearing_of_box(box.box) and box.bearing[0] > 0 > box.bearing[1]
+    (tmp_path / "other.json").write_text(example.read_text().replace(" 346,", " 640,"))
+    assert "640x260, but the camera is 346x260" in refused(
+        "track", scene, "--box", "1,1,9,9", "--calibration", tmp_path / "other.json"
+    )
+
+
+def test_calibrate_recovers_a_known_lens_into_a_file_that_dv_loads(tmp_path):
+    succeeds("calibrate", rig.write_chessboard(tmp_path / "board.aedat4", 40), "--out", tmp_path / "lens.json")
+    theirs = dv.camera.CalibrationSet.LoadFromFile(str(tmp_path / "lens.json")).getCameraCalibration("C0")
+    assert theirs.focalLength == pytest.approx((262, 261), rel=0.01)
+    assert read_calibration(tmp_path / "lens.json").distortion[0] == pytest.approx(-0.38, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("views", "cause"),
+    [({"count": 4}, "found"), ({"count": 16, "spread": 0.15}, "covered only"), ({"count": 25, "tilt": 0.01}, "tilt")],
+)
+def test_calibrate_refuses_a_poor_set(tmp_path, views, cause):
+    assert cause in refused(
+        "calibrate", rig.write_chessboard(tmp_path / "a.aedat4", **views), "--out", tmp_path / "a.json"
+    )
+    assert not (tmp_path / "a.json").exists()
+
+
+@pytest.fixture(scope="module")
+def still_lab(tmp_path_factory):
+    return rig.Rig(camera_moves=False).write_recording(tmp_path_factory.mktemp("lab") / "take.aedat4")
+
+
+def label(lab, recording, take, *flags, within_px=1):
+    folder = take.parent / "labelled"
+    calibration = rig.write_calibration(take.parent / "lens.yaml")
+    succeeds(
+        "label",
+        recording,
+        lab.write_take(take),
+        "--target",
+        "Cube",
+        "--calibration",
+        calibration,
+        "--out",
+        folder,
+        *flags,
+    )
+    rows = read_boxes(folder / "labels.csv")["Cube"]
+    present = [row for row in rows if row.box]
+    errors = np.array([row.box for row in present]) - [lab.box(row.t_us) for row in present]
+    assert np.abs(errors[:-3]).max() < within_px  # the last ones border on the cube's leap
+    assert len(present) == pytest.approx(5.5 * 240 - 20, abs=3) and len(rows) - len(present) == pytest.approx(
+        120, abs=3
+    )
+    return folder
+
+
+def test_labels_from_a_wand_with_a_moving_camera(tmp_path):
+    lab = rig.Rig(camera_moves=True)
+    label(
+        lab,
+        lab.write_recording(tmp_path / "a.aedat4"),
+        tmp_path / "take.csv",
+        "--wand",
+        "Wand",
+        "--camera-body",
+        "Head",
+    )
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+# An offset from the events includes the sensor's own lag of a few milliseconds.
+@pytest.mark.parametrize(("clock", "within_px"), [([], 2), (["--sync", "trigger"], 1)], ids=["events", "trigger"])
+def test_labels_from_given_points_and_c3d(still_lab, tmp_path, clock, within_px):
+    lab = rig.Rig(camera_moves=False)
+    np.savetxt(
+        tmp_path / "points.txt",
+        np.vstack([np.hstack([lab.pixels("Wand", t), 1000 * lab.bodies(t)["Wand"]]) for t in range(5)]),
+    )
+    folder = label(
+        lab, still_lab, tmp_path / "take.c3d", "--points", tmp_path / "points.txt", *clock, within_px=within_px
+    )
+    [sequence] = find_sequences(folder / "fe108", tmp_path)
+    assert np.abs(sequence.boxes - [lab.box(t_us) for t_us in sequence.times])[:-1].max() < within_px
+    assert cv2.VideoCapture(str(folder / "overlay.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == pytest.approx(240, abs=1)
+
+
+def test_the_whole_way_record_label_fine_tune_evaluate_and_serve(still_lab, launch, tmp_path):
+    _, daemon = launch(still_lab, "--record")
+    until(lambda: daemon.status().source.state == "ended")
+    folder = label(rig.Rig(camera_moves=False), daemon.record_stop(), tmp_path / "take.csv", "--wand", "Wand")
+    tuned = tmp_path / "tuned.safetensors"
+    succeeds(
+        "train",
+        "--init",
+        "danet-s",
+        "--data",
+        folder,
+        "--steps",
+        8,
+        "--set",
+        "simulated_share=0",
+        "--device",
+        "cpu",
+        "--out",
+        tuned,
+    )
+    assert json.loads(succeeds("eval", folder, "--model", tuned, "--json"))["mean"]["AUC"] > 65
+    assert json.loads(succeeds("stats", folder, "--out", tmp_path / "stats.png"))["median_aspect"] == pytest.approx(
+        1, abs=0.3
+    )
+    _, served = launch("sim", "--model", tuned)
+    assert served.status().model.name == "tuned" and served.status().model.sha256 != daemon.status().model.sha256

@@ -1,0 +1,92 @@
+"""Every runtime against eager torch. `make gpu-check` runs this file, so it needs no dv-processing."""
+
+import numpy as np
+import pytest
+import torch
+from common import as_frames, busy_shots
+from eager import eager_twin
+from safetensors.torch import load_file, save_file
+
+from evtrackd import EvtrackdError, Tracker
+from evtrackd.danet.config import ARCHITECTURES
+from evtrackd.danet.network import DANet
+from evtrackd.danet.weights import open_weights
+from evtrackd.inference.crops import Crop
+from evtrackd.inference.device_crops import crop_pixels
+from evtrackd.inference.torchscript import TorchScriptBackend
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+
+
+@pytest.fixture(scope="module")
+def shots():
+    return busy_shots(12)[8:]
+
+
+def disagreement(tracker, shots, targets):
+    """The largest difference from eager torch in pixels and in confidence, over three windows."""
+    frames, results = as_frames(shots), []
+    for each in (tracker, eager_twin(tracker)):
+        for number in range(targets):
+            each.start(f"t{number}", shots[0].boxes[0] + 0.2 * number, frames[0])
+        results.append([(*update.box, update.confidence) for frame in frames[1:] for update in each.update(frame)])
+    difference = np.abs(np.subtract(*results))
+    return difference[:, :4].max(), difference[:, 4].max()
+
+
+@pytest.mark.parametrize("model", ["danet-s", "danet"])
+@pytest.mark.parametrize("runtime", ["onnx", "torchscript"])
+def test_cpu_runtimes_agree_with_eager(shots, model, runtime):
+    pixels, confidence = disagreement(Tracker(model, "cpu", 1, runtime), shots, targets=1)
+    assert pixels < 0.01 and confidence < 0.001
+
+
+def test_the_cuda_path_agrees_as_far_as_a_cpu_can_run_it(tracker, shots):
+    """Half precision, crops by matrix products, padded batches and more targets than the largest batch."""
+    tracker.backend = TorchScriptBackend(tracker.backend.weights, "cpu", 1, torch.float16, batches=(1, 4))
+    pixels, confidence = disagreement(tracker, shots, targets=7)
+    assert pixels < 0.5 and confidence < 0.02
+
+
+@needs_gpu
+@pytest.mark.parametrize("model", ["danet-s", "danet"])
+@pytest.mark.parametrize("targets", [1, 3, 19])
+def test_cuda_agrees_with_eager(shots, model, targets):
+    pixels, confidence = disagreement(Tracker(model, "cuda"), shots, targets)
+    assert pixels < 0.5 and confidence < 0.02
+
+
+@pytest.mark.parametrize("side", [48, 96, 133.3, 700])
+@pytest.mark.parametrize("centre", [(100.3, 90.7), (0, 260), (340, 3)])
+def test_the_two_forms_of_the_crop_are_equal(side, centre):
+    rng = np.random.default_rng(0)
+    now, before = (rng.integers(-7, 8, (2, 260, 346)) * (rng.random((2, 260, 346)) < 0.3)).astype(np.int16)
+    crop = Crop(now, before, *map(float, (*centre, centre[0] + 4.5, centre[1] - 2, 20.5, 11, side)))
+    dense = crop_pixels(torch.tensor(now)[None], torch.tensor(before)[None], torch.tensor([crop[2:]]), 96, 4)
+    assert np.abs(crop.pixels(96, 4) - dense[0].numpy()).max() < 1e-3
+
+
+def test_a_crop_at_sensor_scale_is_the_signed_root_of_the_sums():
+    sums = np.zeros((260, 346), np.int16)
+    sums[100, 200:202] = -9, 2
+    pixels = Crop(sums, sums, 200.0, 100.0, 200.0, 100.0, 4.0, 2.0, 96.0).pixels(96, 4)
+    assert pixels[:2, 48, 48:50].ravel() == pytest.approx([-2, 2**0.5, 2, 2**0.5])
+    assert (np.count_nonzero(pixels[0]), pixels[4].sum()) == (2, 8)
+
+
+@pytest.mark.parametrize("name", ["paper", "danet"])
+def test_the_large_network_has_the_papers_size(name):
+    assert sum(weight.numel() for weight in DANet(ARCHITECTURES[name]).parameters()) == pytest.approx(7.46e6, rel=0.01)
+
+
+def test_only_our_own_whole_safetensors_load(tmp_path):
+    shipped = open_weights("danet-s")
+    tensors, metadata = load_file(shipped.path), {"evtrackd_format": "1", "config": shipped.config.model_dump_json()}
+    torch.save(tensors, tmp_path / "pickle")
+    save_file(tensors, tmp_path / "bare")
+    save_file(tensors, tmp_path / "newer", metadata | {"evtrackd_format": "2"})
+    save_file({name: each for name, each in tensors.items() if "head" not in name}, tmp_path / "partial", metadata)
+    causes = {"pickle": "safetensors", "bare": "describe", "newer": "newer", "partial": "do not fit", "none": "neither"}
+    for name, cause in causes.items():
+        with pytest.raises(EvtrackdError, match=cause):
+            Tracker(tmp_path / name, "cpu")

@@ -1,0 +1,115 @@
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from helpers import refused, succeeds
+from safetensors.torch import load_file
+
+from evtrackd.danet.config import ARCHITECTURES
+from evtrackd.danet.network import DANet
+from evtrackd.danet.weights import open_weights, save_weights
+from evtrackd.inference.export import export_onnx
+from evtrackd.training.clips import simulated_clip
+from evtrackd.training.recipes import RECIPES
+from evtrackd.training.studies import STUDIES
+from evtrackd.training.trainer import Trainer
+
+QUICK = ("--device", "cpu", "--set", "batch=2", "--set", "unroll=2", "--set", "simulated_share=0")
+
+
+@pytest.fixture(scope="module")
+def clips():
+    return [simulated_clip(0, index) for index in range(4)]
+
+
+def trainer_for(config, recipe, clips):
+    torch.manual_seed(0)
+    rng = np.random.default_rng(0)
+    return Trainer(DANet(config), recipe, lambda: clips[rng.integers(len(clips))], rng)
+
+
+def test_a_new_network_learns(clips):
+    recipe = RECIPES["danet-s"].model_copy(update={"batch": 8, "unroll": 1, "search_share": 0})
+    trainer = trainer_for(ARCHITECTURES["danet-s"], recipe, clips)
+    losses = [trainer.step(0.1)[0] for _ in range(60)]
+    assert np.mean(losses[-20:]) < 0.8 * np.mean(losses[:3])
+
+
+def test_the_papers_recipe_takes_a_step(clips):
+    recipe = RECIPES["paper"].model_copy(update={"batch": 2})
+    assert [recipe.learning_rate_at(at) for at in (0, 0.05, 1)] == pytest.approx([1e-5, 8e-2, 0], abs=3e-6)
+    trainer = trainer_for(ARCHITECTURES["paper"], recipe, clips)
+    trainer.step(0.05)
+    assert trainer.network.head.size[-1].weight.abs().sum() > 0  # it starts at zero
+
+
+def test_a_run_is_seeded_resumes_and_overwrites_nothing(scene, tmp_path):
+    def train(name, *flags):
+        return succeeds(
+            "train", "--init", "danet-s", "--data", scene, "--steps", 3, "--out", tmp_path / name, *QUICK, *flags
+        )
+
+    assert "Done after 3" in train("a") and "Done after 3" in train("b")
+    first, second, shipped = (
+        load_file(path) for path in (tmp_path / "a", tmp_path / "b", open_weights("danet-s").path)
+    )
+    assert all(first[name].equal(second[name]) for name in first)
+    assert not all(first[name].equal(shipped[name]) for name in first)
+    assert "Paused (the same command goes on) after 1 steps" in train("c", "--slice-minutes", 1e-6)
+    assert "after 2 steps" in train("c", "--slice-minutes", 1e-6)
+    (tmp_path / "a.checkpoint").unlink()
+    assert "exists" in refused("train", "--out", tmp_path / "a", *QUICK)
+    assert "'bacth': no such key" in refused("train", "--out", tmp_path / "d", "--set", "bacth=2")
+
+
+def test_two_ranks_train_on_a_time_budget(scene, tmp_path):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+    launcher += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "-m", "evtrackd", "train"]
+    flags = ["--data", scene, "--minutes", "0.02", "--out", tmp_path / "a", *QUICK]
+    done = subprocess.run(
+        [*launcher, *flags], env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    first, second = done.stdout.splitlines()
+    assert first == second and first.startswith("Done")
+    assert open_weights(tmp_path / "a").config == ARCHITECTURES["danet-s"]
+
+
+@pytest.mark.parametrize("variant", STUDIES["ablations"], ids=lambda variant: variant.name[0])
+def test_each_ablation_trains_and_exports(clips, tmp_path, variant):
+    config = ARCHITECTURES["danet-s"].model_copy(update=variant.network)
+    trainer = trainer_for(config, RECIPES["danet-s"].model_copy(update={"batch": 2, "unroll": 1}), clips)
+    assert np.isfinite(trainer.step(0.1)[0])
+    save_weights(trainer.network, tmp_path / "weights")
+    export_onnx(open_weights(tmp_path / "weights"), tmp_path)
+    inputs = onnxruntime.InferenceSession(tmp_path / "step.onnx").get_inputs()
+    assert {each.name for each in inputs} >= {"search", "memory", "hints"}
+
+
+@pytest.mark.parametrize("variant", STUDIES["ablations"], ids=lambda variant: variant.name[0])
+def test_each_ablation_has_about_the_papers_parameters(variant):
+    network = DANet(ARCHITECTURES["paper"].model_copy(update=variant.network))
+    # The paper's counts still include the 0.44 M convolutions in front of a network that is left out.
+    unused = 0.443 * (2 * (not network.target_aware) + (not network.motion_aware))
+    millions = sum(weight.numel() for weight in network.parameters()) / 1e6
+    assert millions + unused == pytest.approx(variant.paper_millions, rel=0.01)
+
+
+def test_a_study_prints_its_table(scene, tmp_path):
+    output = succeeds(
+        "study", "loss-weights", "--out", tmp_path, "--data", scene, "--test", scene, "--steps", 1, *QUICK
+    )
+    assert [line.split("  ")[0] for line in output.splitlines()[1:]] == [
+        variant.name for variant in STUDIES["loss-weights"]
+    ]
+
+
+def test_export_writes_graphs_and_their_configuration(tmp_path):
+    succeeds("export", tmp_path)
+    assert json.loads((tmp_path / "config.json").read_text())["template_px"] == 56
+    assert onnxruntime.InferenceSession(tmp_path / "embed.onnx").get_outputs()[0].shape == [1, 64, 5, 5]
