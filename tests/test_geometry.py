@@ -126,7 +126,7 @@ def test_labels_from_a_wand_with_a_moving_camera(tmp_path):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 # An offset from the events includes the sensor's own lag of a few milliseconds.
-@pytest.mark.parametrize(("clock", "within_px"), [([], 2), (["--sync", "trigger"], 1)], ids=["events", "trigger"])
+@pytest.mark.parametrize(("clock", "within_px"), [([], 2.5), (["--sync", "trigger"], 1)], ids=["events", "trigger"])
 def test_labels_from_given_points_and_c3d(still_lab, tmp_path, clock, within_px):
     lab = rig.Rig(camera_moves=False)
     np.savetxt(

@@ -35,7 +35,7 @@ class Sequence:
 
     @property
     def present(self) -> np.ndarray:
-        return ~self.absent & (self.boxes[:, 2:] > 0).all(1)
+        return ~self.absent & (self.boxes[:, 2:] > 0).all(1) & np.isfinite(self.boxes).all(1)
 
     def boxes_at(self, t_us: np.ndarray) -> np.ndarray:
         """Interpolated labels; NaN beside a row without a box."""
@@ -74,7 +74,10 @@ def read_table(path: Path, columns: int | None = None) -> np.ndarray:
     """Headerless rows of numbers, however they are separated."""
     rows = []
     for number, line in enumerate(read_text(path).splitlines(), 1):
-        if cells := [cell for cell in re.split(r'[,;\s"]+', line) if cell]:
+        separators = r'[;\s"]+' if ";" in line else r'[,\s"]+'  # beside semicolons, a comma is a decimal one
+        if cells := [
+            cell.replace(",", ".") for cell in re.split(separators, line) if cell and not line.startswith("# ")
+        ]:
             columns = columns or len(cells)
             try:
                 rows.append(np.array(cells, float).reshape(columns))

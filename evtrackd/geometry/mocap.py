@@ -11,6 +11,7 @@ from evtrackd.errors import EvtrackdError
 from evtrackd.text import read_text
 
 METRES = {"mm": 1e-3, "cm": 1e-2, "m": 1.0}
+OTHER_SECTIONS = {"devices", "events", "joints", "model outputs", "objects", "segments"}
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Take:
         if not len(whole):
             raise EvtrackdError(f"No frame shows all {len(columns)} markers of '{subject}'.")
         for frame in np.flatnonzero(hidden.any(1) & ((~hidden).sum(1) >= 3)):
-            shape, seen = points[whole[min(whole.searchsorted(frame), len(whole) - 1)]], ~hidden[frame]
+            shape, seen = points[whole[np.abs(whole - frame).argmin()]], ~hidden[frame]
             spread = np.linalg.svd(shape[seen] - shape[seen].mean(0), compute_uv=False)
             if spread[1] > 0.05 * spread[0]:  # markers in a line leave the roll open
                 [rotation], [shift] = rigid_fit(shape[None, seen], points[None, frame, seen])
@@ -113,10 +114,14 @@ def _read_vicon_csv(path: Path) -> Take:
         (_, [rate, *_]), (_, names), (_, axes), (number, units) = (next(rows) for _ in range(4))
         columns = [column for column, axis in enumerate(axes) if axis.upper() == "X"]
         for number, row in rows:  # noqa: B007
-            if row[0][:1].isalpha():  # the next section
+            if row[0].lower() in OTHER_SECTIONS:
                 break
             row += [""] * len(axes)
-            frames[int(row[0])] = [[float(cell.replace(",", ".") or "nan") for cell in row[x : x + 3]] for x in columns]
+            frames[int(float(row[0]))] = [
+                [float(cell.replace(",", ".") or "nan") for cell in row[x : x + 3]] for x in columns
+            ]
+        if not frames or not columns or units[columns[0]].lower() not in METRES:
+            raise ValueError("expected rows of the rate, marker names, X,Y,Z and units (mm, cm or m), then frames")
         if max(frames) - min(frames) > 10 * len(frames):
             raise ValueError("the frame numbers have long gaps")
         points = np.full((max(frames) - min(frames) + 1, len(columns), 3), np.nan)
@@ -124,5 +129,5 @@ def _read_vicon_csv(path: Path) -> Take:
         return Take(
             float(rate.replace(",", ".")), [names[x] for x in columns], points * METRES[units[columns[0]].lower()]
         )
-    except (ValueError, LookupError, RuntimeError) as error:
+    except (ValueError, LookupError, RuntimeError, OverflowError) as error:
         raise EvtrackdError(f"{path}, near line {number}: not as Vicon exports it ({error}).") from None

@@ -66,4 +66,10 @@ def write_footage(
         if boxes is not None and len(boxes) != count:
             raise EvtrackdError(f"There are {count} pictures but {len(boxes)} boxes; each picture needs one.")
         for number, box in enumerate(() if boxes is None else boxes * np.tile(np.divide(size, (width, height)), 2)):
-            rows.append(BoxRow(round(number * 1e6 / rate), "target1", tuple(box) if (box[2:] > 0).all() else None))
+            rows.append(
+                BoxRow(
+                    round(number * 1e6 / rate),
+                    "target1",
+                    tuple(box) if (box[2:] > 0).all() and np.isfinite(box).all() else None,
+                )
+            )

@@ -51,7 +51,7 @@ def staged_scene(rng: Generator, story: str) -> tuple[Scene, float]:
 
 def demo_scene() -> Scene:
     """One clear target that stays in view for ever, and two bystanders, before a slightly shaking camera."""
-    rng = np.random.default_rng(11)
+    rng = np.random.default_rng(15)
     actors = []
     for size, centre, reach in ((30, (-110, -85), 25), (34, (105, 90), 25), (48, (0, 0), 85)):
         shape = random_shape(rng, size)
@@ -60,7 +60,7 @@ def demo_scene() -> Scene:
         motion.amplitude[:2, 0], motion.hertz[:2, 0] = (reach, reach * 0.45), (0.3, 0.47)
         motion.amplitude[SIZE] *= 0.3
         actors.append(Actor(shape, motion, is_target=centre == (0, 0)))
-    return Scene(WIDTH, HEIGHT, backdrop(rng, 400, 500, 0.35) * 0.6, shaking(rng, 15), actors)
+    return Scene(WIDTH, HEIGHT, backdrop(rng, 400, 500, 0.45), shaking(rng, 22), actors)
 
 
 def _empty_stage(rng: Generator, camera_moves: bool) -> Scene:

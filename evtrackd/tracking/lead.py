@@ -13,6 +13,7 @@ from evtrackd.tracking.follower import Follower, Look
 
 LEAST_SUPPORT = 2.0  # a box with less shows nothing but noise, whatever the network says
 RICH_SUPPORT = 0.1  # per pixel of a box that shows its object well
+CUT_OFF_WEIGHT = 0.15  # what the sensor's edge cuts off looks unlike itself
 
 
 class Lead(NamedTuple):
@@ -56,6 +57,8 @@ class Finding(NamedTuple):
         follower, answer = self.look.advance(self.answer.box), self.answer
         shown = support(follower.frame.sums, *follower.place.xywh(margin=2))
         weight = min(max(shown, 0) / (RICH_SUPPORT * follower.place.w * follower.place.h), 1.0)
-        signature = (1 - 0.2 * weight) * self.lead.signature + weight * answer.signature
-        lead = Lead(follower, answer.memory, signature, answer.seen * (shown >= LEAST_SUPPORT), self.lead.trial + 1)
-        return lead, weight * answer.signature
+        score = answer.seen * (shown >= LEAST_SUPPORT)
+        lead = self.lead._replace(follower=follower, memory=answer.memory, score=score, trial=self.lead.trial + 1)
+        weight *= CUT_OFF_WEIGHT if lead.at_edge() else 1
+        signature = weight * answer.signature
+        return lead._replace(signature=(1 - 0.2 * weight) * lead.signature + signature), signature

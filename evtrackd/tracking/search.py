@@ -22,6 +22,7 @@ LARGEST_GROWTH = 2.2  # either way, of a candidate's size over the target's
 ROLL_CALL_US = 1_000_000  # after a target leaves, what is in mid-frame for this long must be something else
 MOST_OTHERS = 8
 ENTRY_WINDOWS = 16
+NEARBY = 2.0  # box sizes
 
 
 class Wanted(NamedTuple):
@@ -66,7 +67,8 @@ class Search(NamedTuple):
                     others = (*others, lead.signature)[-MOST_OTHERS:] if rival < 0.95 else others
                     continue
                 growth = math.sqrt(place.w * place.h / (wanted.size.w * wanted.size.h))
-                same = limits.same if not wanted.left or _may_have_entered(lead) else (1 + limits.same) / 2
+                expected = _may_have_entered(lead) if wanted.left else lead.overlaps(wanted.last, reach=NEARBY)
+                same = limits.same if expected else limits.surely_same
                 if (
                     lead.score >= limits.found
                     and likeness >= max(same, rival)

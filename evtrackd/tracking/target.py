@@ -14,7 +14,7 @@ from evtrackd.tracking.search import Search, Wanted
 REST_AFTER_US = 150_000  # unseen for this long in a quiet spot, a target is at rest and the network is spared
 DOUBT_US = 300_000  # doubted for this long, it is lost
 LEAVING_US = 75_000  # unseen for this long after running into the sensor's edge, it has left
-SIGNATURE_MEMORY = 0.98  # a window; about a second
+SIGNATURE_MEMORY = 0.99  # a window; a few seconds
 KNOWN_AFTER = 4.0  # a signature of this length has summed enough windows to tell strangers by
 LONGEST_COAST_US = 1_000_000  # among events, but never seen
 
@@ -74,7 +74,11 @@ class Target:
         (lead, signature), frame, limits = finding.followed(), finding.look.frame, config.thresholds
         carried_off = self.home is not None and not lead.overlaps(self.home)
         known = self.signature @ self.signature >= KNOWN_AFTER**2
-        stranger = known and lead.likeness(self.signature) < (limits.same if carried_off else limits.stranger)
+        stranger = (
+            known
+            and not lead.at_edge()
+            and lead.likeness(self.signature) < (limits.surely_same if carried_off else limits.stranger)
+        )
         target = replace(self, lead=lead._replace(score=0.0) if stranger else lead, frame=frame, state="coasting")
         if lead.score >= limits.seen and not stranger:
             if not self.home:
