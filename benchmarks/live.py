@@ -49,7 +49,7 @@ def run(what: str, footage: Footage, targets: int = 1, rate: int = 40, record: b
         player.stop()
         ms = [1e3 * (now - player.sent_at[t_us]) for t_us, now in arrivals if t_us in player.sent_at]
         figures = {
-            "hz": len(arrivals) / targets / seconds(),
+            "hz": (len(arrivals) / targets - 1) * 1e6 / (arrivals[-1][0] - arrivals[0][0]),
             "median_ms": float(np.median(ms)),
             "p99_ms": float(np.percentile(ms, 99)),
             "skipped": after.skipped_windows - before.skipped_windows,

@@ -22,7 +22,7 @@ class Binner:
         sums = self._sums.copy() if slides else np.zeros_like(self._sums)
         for first, last, sign in [(self._begin, begin, -1), (self._end, end, 1)] if slides else [(begin, end, 1)]:
             for events in self._ring.views(first, last):
-                add_events(sums, events, sign)
+                add_events(sums, events.view(np.uint64), sign)
         if t_us - WINDOW_US < self._ring.whole_from_us or (slides and self._begin < self._ring.oldest):
             self._begin = self._end = 0
             return self.sums(t_us) if slides else None
@@ -31,9 +31,13 @@ class Binner:
 
 
 @numba.njit(cache=True, nogil=True)
-def add_events(sums: np.ndarray, events: np.ndarray, sign: int) -> None:
-    pixels, width = sums.reshape(-1), sums.shape[1]
-    for event in events:
-        pixel = np.uint64(event.y * width + event.x)
-        if pixel < np.uint64(len(pixels)) and not event.late:
-            pixels[pixel] += sign * (2 * event.polarity - 1)
+def add_events(sums: np.ndarray, words: np.ndarray, sign: int) -> None:
+    """`words` is events as pairs of uint64: the time, then x, y, polarity and `late`, which one load fetches."""
+    pixels, width, mask = sums.reshape(-1), np.uint64(sums.shape[1]), np.uint64(0xFFFF)
+    steps = np.zeros(1 << 9, np.int16)  # by polarity and `late` together
+    steps[0], steps[1] = -sign, sign
+    for index in range(len(words) // 2):
+        word = words[np.uint64(2 * index + 1)]
+        pixel = (word & mask) + (word >> np.uint64(16) & mask) * width
+        if pixel < np.uint64(len(pixels)):  # the ring may be overwritten meanwhile, by a camera of another size
+            pixels[pixel] += steps[word >> np.uint64(32) & np.uint64(0x101)]

@@ -66,29 +66,31 @@ def _resample(out: np.ndarray, sums: np.ndarray, cx: float, cy: float, side: flo
     left, first_columns, column_weights = _taps(cx - side / 2, zoom, size, width)
     top, first_rows, row_weights = _taps(cy - side / 2, zoom, size, height)
     taps = column_weights.shape[1]
-    levels = np.sqrt(np.arange(clip + 1)).astype(np.float32)
+    counts = np.arange(-clip, clip + 1)
+    levels = (np.sign(counts) * np.sqrt(np.abs(counts))).astype(np.float32)
+    fired = np.empty(len(first_columns), np.uint32)
     signed, magnitude = np.zeros(size + taps, np.float32), np.zeros(size + taps, np.float32)
     out[:] = 0
     for y in range(len(first_rows)):
         pixels = sums[top + y, left : left + len(first_columns)]
-        fired = False
-        for x in range(len(pixels)):
-            if pixels[x] != 0:
-                fired = True
-                level = levels[min(abs(int(pixels[x])), clip)]
-                signed_level = level if pixels[x] > 0 else -level
-                first = np.uint64(first_columns[x])
-                for tap in range(np.uint64(taps)):
-                    signed[first + tap] += signed_level * column_weights[x, tap]
-                    magnitude[first + tap] += level * column_weights[x, tap]
-        if not fired:
+        count = 0
+        for x in range(len(pixels)):  # listed without a branch, which the CPU would keep guessing wrong
+            fired[np.uint64(count)] = x
+            count += pixels[x] != 0
+        if not count:
             continue
+        for column in fired[:count]:
+            clipped = min(max(int(pixels[column]), -clip), clip)
+            signed_level, first = levels[np.uint64(clipped + clip)], np.uint64(first_columns[column])
+            for tap in range(np.uint64(taps)):
+                signed[first + tap] += signed_level * column_weights[column, tap]
+                magnitude[first + tap] += abs(signed_level) * column_weights[column, tap]
         for tap in range(min(taps, size - first_rows[y])):
             weight, row = row_weights[y, tap], first_rows[y] + tap
-            for column in range(size):
-                out[0, row, column] += weight * signed[column]
-            for column in range(size):
-                out[1, row, column] += weight * magnitude[column]
+            for x in range(size):
+                out[0, row, x] += weight * signed[x]
+            for x in range(size):
+                out[1, row, x] += weight * magnitude[x]
         signed[:] = 0
         magnitude[:] = 0
 
