@@ -161,7 +161,10 @@ def test_the_whole_way_record_label_fine_tune_evaluate_and_serve(still_lab, laun
         "--out",
         tuned,
     )
-    assert json.loads(succeeds("eval", folder, "--model", tuned, "--json"))["mean"]["AUC"] > 65
+    before, after = (
+        json.loads(succeeds("eval", folder, "--model", model, "--json"))["mean"]["AUC"] for model in ("danet-s", tuned)
+    )
+    assert after > max(before - 4, 65)  # a short fine-tune must not undo what the model knew
     assert json.loads(succeeds("stats", folder, "--out", tmp_path / "stats.png"))["median_aspect"] == pytest.approx(
         1, abs=0.3
     )

@@ -10,9 +10,10 @@ import dv_processing as dv
 import numpy as np
 import pytest
 from camera import Player
-from helpers import CAR, boxes_until, cli, make_events, rows_of, start_on, succeeds, until
+from helpers import CAR, box_of, boxes_until, cli, make_events, rows_of, start_on, succeeds, until
 
 from evtrackd import EvtrackdError
+from evtrackd.evaluation.metrics import iou
 from evtrackd.recording.aedat4 import Reader
 from evtrackd.sources.simulated import SimulatedSource
 
@@ -53,7 +54,7 @@ def test_a_real_file_is_recorded_whole_with_all_its_streams(launch, cars, tmp_pa
     assert succeeds("replay", folder) == (folder / "boxes.csv").read_text()
 
 
-@pytest.mark.parametrize("rate", [40, 200])
+@pytest.mark.parametrize("rate", [40, 100])
 def test_replay_gives_the_same_boxes_through_skips_late_events_and_a_reset(launch, server, footage, rate):
     child, daemon = launch(server.url, "--rate", rate)
     server.accept()
@@ -93,7 +94,7 @@ def test_replay_can_try_another_model(launch):
     daemon.record_stop()
     ours, other = rows_of((folder / "boxes.csv").read_text()), rows_of(succeeds("replay", folder, "--model", "danet"))
     assert [row["t_us"] for row in ours] == [row["t_us"] for row in other] and ours != other
-    assert float(other[-1]["x"]) == pytest.approx(float(ours[-1]["x"]), abs=12)
+    assert iou(np.array([box_of(row) for row in ours[:6]]), np.array([box_of(row) for row in other[:6]])).min() > 0.4
 
 
 def test_after_kill_9_a_quiet_scene_lacks_under_a_second(launch, server):

@@ -46,7 +46,7 @@ class Tracks:
         self.live: dict[str, Track] = {}
         self.catching_up: dict[str, Track] = {}
         self._stopped: list[Track] = []
-        self.step_s = 0.0  # of the network, for one target; a running mean
+        self.step_s = 0.0  # CPU time for one target, a running mean; being held up says nothing of the work
 
     def statuses(self) -> list[TargetStatus]:
         return [track.status() for track in (self.catching_up | self.live).values()]
@@ -100,11 +100,11 @@ class Tracks:
     def step(self, frame: EventFrame) -> Iterator[Track]:
         yield from self.last_words(frame.t_us)
         self._journal("window", t_us=frame.t_us, epoch=frame.epoch)
-        began, searching = time.perf_counter(), any(track.latest.state == "lost" for track in self.live.values())
+        began, searching = time.thread_time(), any(track.latest.state == "lost" for track in self.live.values())
         for update in self.tracker.updates(frame):
             yield self.live[update.target].next(update)
         if self.tracker.findings and not searching:
-            took = (time.perf_counter() - began) / len(self.tracker.findings)
+            took = (time.thread_time() - began) / len(self.tracker.findings)
             self.step_s += 0.05 * (
                 min(took, 3 * self.step_s) - self.step_s
             )  # one stall says little about the next step

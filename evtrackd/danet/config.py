@@ -14,12 +14,12 @@ class Thresholds(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    seen: float = Field(0.35, ge=0, le=1)  # from here a target is `tracking`
-    held: float = Field(0.25, ge=0, le=1)  # below this the box is doubted, and soon `lost`
-    found: float = Field(0.6, ge=0, le=1)  # what a candidate must score to end a search
-    same: float = Field(0.72, ge=-1, le=1)  # and how like the target's its signature must be
+    seen: float = Field(0.3, ge=0, le=1)  # from here a target is `tracking`
+    held: float = Field(0.2, ge=0, le=1)  # below this the box is doubted, and soon `lost`
+    found: float = Field(0.5, ge=0, le=1)  # what a candidate must score to end a search
+    same: float = Field(0.62, ge=-1, le=1)  # and how like the target's its signature must be
     surely_same: float = Field(0.88, ge=-1, le=1)  # or this, where the target is not to be expected
-    stranger: float = Field(0.5, ge=-1, le=1)  # a box whose signature falls below this has slipped onto something else
+    stranger: float = Field(0.7, ge=-1, le=1)  # what carries off a resting target's box is below this a passer-by
 
 
 class ModelConfig(BaseModel):

@@ -16,12 +16,13 @@ from evtrackd.tracking.lead import Lead
 TILE_SPACING = 0.6  # of a crop's side; the network finds a target up to about a third of that from the centre
 BUSY_SUPPORT = 6
 TRIAL_WINDOWS = 4  # the fewest that a candidate is followed for before it is believed
-LONGEST_TRIAL = 8
-TRIAL_FLOOR = 0.3
+LONGEST_TRIAL = 12
+TRIAL_FLOOR = 0.15
 LARGEST_GROWTH = 2.2  # either way, of a candidate's size over the target's
 ROLL_CALL_US = 1_000_000  # after a target leaves, what is in mid-frame for this long must be something else
 MOST_OTHERS = 8
 ENTRY_WINDOWS = 16
+SOONEST_RETURN_US = 400_000
 NEARBY = 2.0  # box sizes
 
 
@@ -57,7 +58,9 @@ class Search(NamedTuple):
         """The target, if it is among the leads; otherwise the search with those that deserve another window."""
         limits, others = config.thresholds, self.others
         kept: list[Lead] = []
-        for lead in sorted(leads, key=lambda lead: -(lead.score + 2 * lead.likeness(wanted.signature))):
+        for lead in sorted(
+            leads, key=lambda lead: -(lead.score + 2 * lead.likeness(wanted.signature) + 0.1 * min(lead.trial, 3))
+        ):
             if lead.score < TRIAL_FLOOR or any(map(lead.overlaps, kept)):
                 continue
             place, likeness = lead.follower.place, lead.likeness(wanted.signature)
@@ -67,7 +70,8 @@ class Search(NamedTuple):
                     others = (*others, lead.signature)[-MOST_OTHERS:] if rival < 0.95 else others
                     continue
                 growth = math.sqrt(place.w * place.h / (wanted.size.w * wanted.size.h))
-                expected = _may_have_entered(lead) if wanted.left else lead.overlaps(wanted.last, reach=NEARBY)
+                returns = wanted.left and wanted.missing_us >= SOONEST_RETURN_US and _may_have_entered(lead)
+                expected = returns or (not wanted.left and lead.overlaps(wanted.last, reach=NEARBY))
                 same = limits.same if expected else limits.surely_same
                 if (
                     lead.score >= limits.found
@@ -75,7 +79,7 @@ class Search(NamedTuple):
                     and 1 / LARGEST_GROWTH < growth < LARGEST_GROWTH
                 ):
                     return lead
-            if lead.trial < (LONGEST_TRIAL if likeness >= max(limits.stranger, rival - 0.05) else TRIAL_WINDOWS):
+            if lead.trial < (LONGEST_TRIAL if likeness >= max(limits.same - 0.2, rival - 0.05) else TRIAL_WINDOWS):
                 kept.append(lead)
         return self._replace(candidates=tuple(kept), others=others)
 

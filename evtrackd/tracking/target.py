@@ -13,7 +13,7 @@ from evtrackd.tracking.search import Search, Wanted
 
 REST_AFTER_US = 150_000  # unseen for this long in a quiet spot, a target is at rest and the network is spared
 DOUBT_US = 300_000  # doubted for this long, it is lost
-LEAVING_US = 75_000  # unseen for this long after running into the sensor's edge, it has left
+LEAVING_WINDOWS = 3  # unseen for this long after running into the sensor's edge, it has left
 SIGNATURE_MEMORY = 0.99  # a window; a few seconds
 KNOWN_AFTER = 4.0  # a signature of this length has summed enough windows to tell strangers by
 LONGEST_COAST_US = 1_000_000  # among events, but never seen
@@ -74,18 +74,15 @@ class Target:
         (lead, signature), frame, limits = finding.followed(), finding.look.frame, config.thresholds
         carried_off = self.home is not None and not lead.overlaps(self.home)
         known = self.signature @ self.signature >= KNOWN_AFTER**2
-        stranger = (
-            known
-            and not lead.at_edge()
-            and lead.likeness(self.signature) < (limits.surely_same if carried_off else limits.stranger)
-        )
+        # Only here is the signature asked: it changes too much with the direction of motion to overrule a good track.
+        stranger = carried_off and known and lead.likeness(self.signature) < limits.stranger
         target = replace(self, lead=lead._replace(score=0.0) if stranger else lead, frame=frame, state="coasting")
         if lead.score >= limits.seen and not stranger:
             if not self.home:
                 return replace(target, signature=SIGNATURE_MEMORY * self.signature + signature)._seen()
             return replace(target, home=self.home if lead.overlaps(self.home, reach=1.5) else None)._seen()
 
-        if self._left() and frame.t_us - self.last_seen_us >= LEAVING_US:
+        if self._left() and frame.t_us - self.last_seen_us >= LEAVING_WINDOWS * WINDOW_US:
             return target.lost()
         doubted = stranger or finding.answer.held < limits.held
         doubted_us = self.doubted_us + frame.t_us - self.frame.t_us if doubted else 0
@@ -113,9 +110,12 @@ class Target:
         )
 
     def _left(self) -> bool:
-        """When last seen, the sensor's edge had cut away much of it."""
-        place = self.trusted.follower.place
-        return self.trusted.at_edge() and place.w * place.h < 0.65 * self.whole.w * self.whole.h
+        """When last seen, the sensor's edge had cut away much of it, or its centre was about to cross."""
+        follower = self.trusted.follower
+        place, (height, width) = follower.place, follower.frame.sums.shape
+        x, y = (now + LEAVING_WINDOWS * speed for now, speed in zip(place[:2], follower.velocity, strict=True))
+        cut_away = self.trusted.at_edge() and place.w * place.h < 0.65 * self.whole.w * self.whole.h
+        return cut_away or not (0 <= x <= width and 0 <= y <= height)
 
     def _wanted(self) -> Wanted:
         return Wanted(self.trusted, self.whole, self.signature, self._left(), self.frame.t_us - self.last_seen_us)

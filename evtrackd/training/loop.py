@@ -62,7 +62,7 @@ def train(run: Run, make_clip: Callable[[int], Clip]) -> Progress:
     run.out.parent.mkdir(parents=True, exist_ok=True)
     rank, ranks, device = _join_ranks(run.device)
     torch.manual_seed(run.seed)
-    network = _first_network(run).to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    network = _first_network(run).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     average = copy.deepcopy(network)
     saved = torch.load(run.checkpoint, device, weights_only=True) if run.checkpoint.exists() else None
     if saved and _shapes(saved["parts"][0]) != _shapes(network.state_dict()):

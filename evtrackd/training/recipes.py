@@ -11,7 +11,7 @@ class Recipe(BaseModel):
 
     architecture: Literal["danet-s", "danet", "paper"] = "danet-s"
     imagenet: bool = False  # start the backbone from timm/resnet18.a1_in1k
-    steps: int = Field(40_000, ge=1)
+    steps: int = Field(29_000, ge=1)
     batch: int = Field(16, ge=2)  # roll-outs in a step, per process
     unroll: int = Field(4, ge=1, le=8)  # windows of each; gradients flow back through the memory
     optimizer: Literal["muon", "sgd"] = "muon"
@@ -25,6 +25,7 @@ class Recipe(BaseModel):
     score_weight: float = Field(1.0, ge=0)
     search_share: float = Field(0.5, ge=0, le=1)  # of roll-outs, which are much the shorter kind
     simulated_share: float = Field(0.25, ge=0, le=1)  # of the clips, when there are recordings too
+    keep_statistics: bool = False  # of batch normalisation, which a few recordings would pull far off
     samples_per_clip: int = Field(320, ge=1)
 
     def learning_rate_at(self, progress: float) -> float:
@@ -47,7 +48,7 @@ RECIPES = {
         search_share=0.3,
         samples_per_clip=60,
     ),
-    "fine-tune": Recipe(steps=1500, learning_rate=3e-4, warm_up=0.05, cool_down=0.95),
+    "fine-tune": Recipe(steps=1500, learning_rate=2e-4, warm_up=0.05, cool_down=0.95, keep_statistics=True),
     # 20 epochs of 300,000 pairs, the first of them a warm-up.
     "paper": Recipe(
         architecture="paper",

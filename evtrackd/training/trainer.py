@@ -22,6 +22,7 @@ ROLLOUTS_PER_SLOT = 6  # more run than fit in a batch, so that one step's sample
 class Trainer:
     def __init__(self, network: DANet, recipe: Recipe, draw_clip: Callable[[], Clip], rng: Generator) -> None:
         self.network, self.recipe, self._draw_clip, self._rng = network, recipe, draw_clip, rng
+        network.train(not recipe.keep_statistics)
         self.optimizers = build_optimizers(network, recipe)
         self._device = next(network.parameters()).device
         self._rollouts = [self._new_rollout() for _ in range(recipe.batch * ROLLOUTS_PER_SLOT)]
