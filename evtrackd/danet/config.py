@@ -14,7 +14,7 @@ class Thresholds(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    seen: float = Field(0.3, ge=0, le=1)  # from here a target is `tracking`
+    seen: float = Field(0.25, ge=0, le=1)  # from here a target is `tracking`
     held: float = Field(0.2, ge=0, le=1)  # below this the box is doubted, and soon `lost`
     found: float = Field(0.5, ge=0, le=1)  # what a candidate must score to end a search
     same: float = Field(0.62, ge=-1, le=1)  # and how like the target's its signature must be

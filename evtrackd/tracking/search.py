@@ -35,6 +35,20 @@ class Wanted(NamedTuple):
     left: bool  # by the sensor's edge
     missing_us: int
 
+    def promise_of(self, lead: Lead) -> float:
+        # An older candidate goes before a fresh sighting of the same thing, or no trial would ever end.
+        return lead.score + 2 * lead.likeness(self.signature) + 0.1 * min(lead.trial, 3)
+
+    def is_expected_at(self, lead: Lead) -> bool:
+        """What left by an edge comes back by one; what vanished is likely nearby."""
+        if self.left:
+            return self.missing_us >= SOONEST_RETURN_US and _may_have_entered(lead)
+        return lead.overlaps(self.last, reach=NEARBY)
+
+    def has_size_of(self, lead: Lead) -> bool:
+        place = lead.follower.place
+        return 1 / LARGEST_GROWTH < math.sqrt(place.w * place.h / (self.size.w * self.size.h)) < LARGEST_GROWTH
+
 
 class Search(NamedTuple):
     candidates: tuple[Lead, ...] = ()
@@ -58,28 +72,19 @@ class Search(NamedTuple):
         """The target, if it is among the leads; otherwise the search with those that deserve another window."""
         limits, others = config.thresholds, self.others
         kept: list[Lead] = []
-        for lead in sorted(
-            leads, key=lambda lead: -(lead.score + 2 * lead.likeness(wanted.signature) + 0.1 * min(lead.trial, 3))
-        ):
+        for lead in sorted(leads, key=wanted.promise_of, reverse=True):
             if lead.score < TRIAL_FLOOR or any(map(lead.overlaps, kept)):
                 continue
-            place, likeness = lead.follower.place, lead.likeness(wanted.signature)
-            rival = max(map(lead.likeness, others), default=-1.0)
+            likeness, rival = lead.likeness(wanted.signature), max(map(lead.likeness, others), default=-1.0)
             if lead.trial >= TRIAL_WINDOWS:
                 if wanted.left and wanted.missing_us < ROLL_CALL_US and not _may_have_entered(lead):
                     others = (*others, lead.signature)[-MOST_OTHERS:] if rival < 0.95 else others
                     continue
-                growth = math.sqrt(place.w * place.h / (wanted.size.w * wanted.size.h))
-                returns = wanted.left and wanted.missing_us >= SOONEST_RETURN_US and _may_have_entered(lead)
-                expected = returns or (not wanted.left and lead.overlaps(wanted.last, reach=NEARBY))
-                same = limits.same if expected else limits.surely_same
-                if (
-                    lead.score >= limits.found
-                    and likeness >= max(same, rival)
-                    and 1 / LARGEST_GROWTH < growth < LARGEST_GROWTH
-                ):
+                same = limits.same if wanted.is_expected_at(lead) else limits.surely_same
+                if lead.score >= limits.found and likeness >= max(same, rival) and wanted.has_size_of(lead):
                     return lead
-            if lead.trial < (LONGEST_TRIAL if likeness >= max(limits.same - 0.2, rival - 0.05) else TRIAL_WINDOWS):
+            hopeful = likeness >= max(limits.same - 0.2, rival - 0.05)
+            if lead.trial < (LONGEST_TRIAL if hopeful else TRIAL_WINDOWS):
                 kept.append(lead)
         return self._replace(candidates=tuple(kept), others=others)
 
