@@ -108,10 +108,13 @@ def start_rollout(config: ModelConfig, rng: Generator, clip: Clip, search_share:
     searching = rng.random() < search_share
     start = int(starts[int(len(starts) * rng.random() ** 2)])
     looseness = np.exp(rng.normal(0.01, 0.04) + rng.normal(0, 0.03, 2)) if rng.random() < 0.3 else np.ones(2)
-    place = _jittered(rng, _place(clip.boxes[start, target], looseness), rng.choice([0, 0.02, 0.06]))
+    # A start box is often a window old: it was drawn, or detected, while the object moved on.
+    drawn = start - 1 if rng.random() < 0.15 and start and usable[start - 1] else start
+    place = _jittered(rng, _place(clip.boxes[drawn, target], looseness), rng.choice([0, 0.02, 0.06]))
     # Clips are short, so a template from another moment stands in for one that has aged.
     shown = start if rng.random() < 0.3 and not searching else int(rng.choice(np.flatnonzero(usable)))
-    shown_at = place if shown == start else _place(clip.boxes[shown, target], looseness)
+    drawn = shown - 1 if rng.random() < 0.1 and shown and usable[shown - 1] else shown
+    shown_at = place if shown == start else _place(clip.boxes[drawn, target], looseness)
     template = template_pixels(config, clip.sums[shown], shown_at)
     if shown != start and rng.random() < 0.4:  # as after a long run that has left the box on a part of the target
         place = _jittered(rng, place, 0.1, 0.33)
