@@ -27,7 +27,7 @@ def compare(count: int) -> None:
         return lambda _: (accumulator.accept(store), accumulator.generateFrame())
 
     steps = {name: theirs(getattr(dv, name)(DAVIS346[1:])) for name in ("Accumulator", "EdgeMapAccumulator")}
-    ms = side_by_side(steps | {"ours": lambda _: Binner(ring, DAVIS346).sums(21 * WINDOW_US)}, 200)
+    ms = side_by_side(steps | {"ours": lambda _: Binner(ring, DAVIS346).frame(21 * WINDOW_US)}, 200)
     ours = ms.pop("ours")
     report(
         f"Binning {count:,} events",

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from evtrackd.events.frames import WINDOW_US, EventFrame
+from evtrackd.events.frames import POLARITY_SUMS, Binning, EventFrame
 from evtrackd.simulation.filming import Shot, film
+from evtrackd.simulation.grey_camera import GreyModel
 from evtrackd.simulation.motion import shaking
 from evtrackd.simulation.scripts import demo_scene
 from evtrackd.simulation.sensor import SensorModel
@@ -24,17 +25,17 @@ def report(what: str, **figures: object) -> None:
     print(json.dumps({"what": what, **figures}), flush=True)
 
 
-def busy_shots(windows: int, size: float | None = None) -> list[Shot]:
+def busy_shots(windows: int, size: float | None = None, binning: Binning = POLARITY_SUMS) -> list[Shot]:
     """The demo's scene from a shaking camera, so that events cover the sensor."""
     rng, scene = np.random.default_rng(5), demo_scene()
     scene.camera = shaking(rng, 120)
     scene.camera.amplitude[:2] *= 0.6
     scene.actors[-1].shape.size = size or scene.actors[-1].shape.size
-    return list(itertools.islice(film(scene, SensorModel(threshold=0.15), rng), windows))
+    return list(itertools.islice(film(scene, SensorModel(threshold=0.15), rng, binning, GreyModel()), windows))
 
 
 def as_frames(shots: list[Shot]) -> list[EventFrame]:
-    return [EventFrame(window * WINDOW_US, shot.sums) for window, shot in enumerate(shots)]
+    return [shot.frame for shot in shots]
 
 
 def side_by_side(steps: dict[str, Callable[[int], object]], count: int, turn: int = 10) -> dict[str, float]:

@@ -28,8 +28,7 @@ class EagerBackend:
             return []
         config = self.weights.config
         rows = [
-            (each.crop.pixels(config.search_px, config.clip), each.kernel, each.memory, each.hints)
-            for each in questions
+            (each.crop.pixels(config, config.search_px), each.kernel, each.memory, each.hints) for each in questions
         ]
         outputs = self._step(
             *(torch.from_numpy(np.stack(column)).to(self.device) for column in zip(*rows, strict=True))

@@ -172,6 +172,8 @@ class ModelStatus(Message):
     sha256: str
     runtime: str
     device: str
+    window_us: int
+    fusing: bool
 
 
 class Rates(Message):

@@ -6,17 +6,22 @@ import time
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from evtrackd.cli.main import main
+from evtrackd.danet.network import DANet
 from evtrackd.events.frames import EVENT, Camera
 from evtrackd.recording.aedat4 import Writer
 from evtrackd.recording.packets import EVENTS
 from evtrackd.simulation.datasets import write_scene
+from evtrackd.simulation.grey_camera import GreyModel
 from evtrackd.simulation.scripts import demo_scene
 from evtrackd.simulation.sensor import SensorModel
+from evtrackd.training.trainer import Trainer
 
 CAMERA = Camera("test", 346, 260)
 CAR = (40, 221, 48, 23)
+QUICK = ("--device", "cpu", "--set", "batch=2", "--set", "unroll=2", "--set", "simulated_share=0")
 
 
 class Outcome(NamedTuple):
@@ -71,8 +76,14 @@ def write_packets(path, packets, camera=CAMERA, kinds=(EVENTS,)):
 
 
 def write_demo_scene(folder, seconds):
-    write_scene(folder, demo_scene(), seconds, SensorModel(), np.random.default_rng(0))
+    write_scene(folder, demo_scene(), seconds, SensorModel(), GreyModel(), np.random.default_rng(0))
     return folder
+
+
+def trainer_for(config, recipe, clips):
+    torch.manual_seed(0)
+    rng = np.random.default_rng(0)
+    return Trainer(DANet(config), recipe, lambda: clips[rng.integers(len(clips))], rng)
 
 
 def until(condition, seconds=20):

@@ -47,7 +47,7 @@ def test_a_frame_is_the_polarity_sum_of_its_window_at_any_rate(seed, rate, packe
         while t_us <= timeline.epoch.closed_us:
             inside, expected = events[(times >= t_us - WINDOW_US) & (times < t_us)], np.zeros((5, 7), int)
             np.add.at(expected, (inside["y"], inside["x"]), inside["polarity"] * 2 - 1)
-            assert (binner.sums(t_us) == expected).all()
+            assert (binner.frame(t_us).sums == expected).all()
             t_us += period
     assert t_us > 150_000
 
@@ -64,8 +64,8 @@ def test_time_in_the_ring_only_grows_and_every_event_is_accounted_for(events):
 def test_a_window_that_the_ring_has_lost_part_of_is_not_given_out():
     ring = Ring(10)
     ring.extend(make_events(range(0, 60_000, 4000)))
-    assert Binner(ring, CAMERA).sums(25_000) is None
-    assert Binner(ring, CAMERA).sums(50_000).sum() == 6
+    assert Binner(ring, CAMERA).frame(25_000) is None
+    assert Binner(ring, CAMERA).frame(50_000).sums.sum() == 6
 
 
 def test_a_late_event_is_counted_and_kept_but_not_binned():
@@ -73,7 +73,7 @@ def test_a_late_event_is_counted_and_kept_but_not_binned():
     timeline = Timeline(ring, WINDOW_US)
     admit(timeline, make_events([0, 30_000, 26_000, 24_000, 50_000]))
     assert (timeline.late_events, ring.written) == (1, 5)
-    assert Binner(ring, CAMERA).sums(50_000).sum() == 2
+    assert Binner(ring, CAMERA).frame(50_000).sums.sum() == 2
 
 
 def test_a_reset_shifts_time_by_whole_periods_into_a_new_epoch():

@@ -11,7 +11,7 @@ from evtrackd import EvtrackdError, Tracker
 from evtrackd.danet.config import ARCHITECTURES
 from evtrackd.danet.network import DANet
 from evtrackd.danet.weights import open_weights
-from evtrackd.inference.crops import Crop
+from evtrackd.inference.crops import Crop, Geometry
 from evtrackd.inference.device_crops import crop_pixels
 from evtrackd.inference.torchscript import TorchScriptBackend
 
@@ -58,18 +58,24 @@ def test_cuda_agrees_with_eager(shots, model, targets):
 
 @pytest.mark.parametrize("side", [48, 96, 133.3, 700])
 @pytest.mark.parametrize("centre", [(100.3, 90.7), (0, 260), (340, 3)])
-def test_the_two_forms_of_the_crop_are_equal(side, centre):
-    rng = np.random.default_rng(0)
-    now, before = (rng.integers(-7, 8, (2, 260, 346)) * (rng.random((2, 260, 346)) < 0.3)).astype(np.int16)
-    crop = Crop(now, before, *map(float, (*centre, centre[0] + 4.5, centre[1] - 2, 20.5, 11, side)))
-    dense = crop_pixels(torch.tensor(now)[None], torch.tensor(before)[None], torch.tensor([crop[2:]]), 96, 4)
-    assert np.abs(crop.pixels(96, 4) - dense[0].numpy()).max() < 1e-3
+@pytest.mark.parametrize("settings", [{}, {"representation": "voxel-grid", "motion_input": "both"}])
+def test_the_two_forms_of_the_crop_are_equal(side, centre, settings):
+    rng, config = np.random.default_rng(0), ARCHITECTURES["danet-s"].model_copy(update=settings)
+    shape, most = (2, config.binning.planes, 260, 346), 7 * config.binning.unit
+    now, before = (rng.integers(-most, most, shape) * (rng.random(shape) < 0.3)).astype(np.int16)
+    grey, (x, y) = rng.integers(0, 256, (260, 346), np.uint8), map(float, centre)
+    for freshness in (0.7, 0.0):
+        at = Geometry(x, y, x + 4.5, y - 2, 20.5, 11.0, float(side), x - 6.2, y + 1, freshness)
+        tensors = [torch.tensor(each)[None] for each in (now, before, grey[None], at)]
+        sparse = Crop(now, before, grey if freshness else None, at).pixels(config, 96)
+        assert np.abs(sparse - crop_pixels(config, *tensors)[0].numpy()).max() < 1e-3
 
 
 def test_a_crop_at_sensor_scale_is_the_signed_root_of_the_sums():
-    sums = np.zeros((260, 346), np.int16)
-    sums[100, 200:202] = -9, 2
-    pixels = Crop(sums, sums, 200.0, 100.0, 200.0, 100.0, 4.0, 2.0, 96.0).pixels(96, 4)
+    sums = np.zeros((1, 260, 346), np.int16)
+    sums[0, 100, 200:202] = -9, 2
+    at = Geometry(200.0, 100.0, 200.0, 100.0, 4.0, 2.0, 96.0)
+    pixels = Crop(sums, sums, None, at).pixels(ARCHITECTURES["danet-s"], 96)
     assert pixels[:2, 48, 48:50].ravel() == pytest.approx([-2, 2**0.5, 2, 2**0.5])
     assert (np.count_nonzero(pixels[0]), pixels[4].sum()) == (2, 8)
 

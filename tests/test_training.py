@@ -6,31 +6,18 @@ import sys
 import numpy as np
 import onnxruntime
 import pytest
-import torch
-from helpers import refused, succeeds
+from helpers import QUICK, refused, succeeds, trainer_for
 from safetensors.torch import load_file
 
 from evtrackd.danet.config import ARCHITECTURES
-from evtrackd.danet.network import DANet
-from evtrackd.danet.weights import open_weights, save_weights
-from evtrackd.inference.export import export_onnx
+from evtrackd.danet.weights import open_weights
 from evtrackd.training.clips import simulated_clip
 from evtrackd.training.recipes import RECIPES
-from evtrackd.training.studies import STUDIES
-from evtrackd.training.trainer import Trainer
-
-QUICK = ("--device", "cpu", "--set", "batch=2", "--set", "unroll=2", "--set", "simulated_share=0")
 
 
 @pytest.fixture(scope="module")
 def clips():
-    return [simulated_clip(0, index) for index in range(4)]
-
-
-def trainer_for(config, recipe, clips):
-    torch.manual_seed(0)
-    rng = np.random.default_rng(0)
-    return Trainer(DANet(config), recipe, lambda: clips[rng.integers(len(clips))], rng)
+    return [simulated_clip(0, ARCHITECTURES["danet-s"], index) for index in range(4)]
 
 
 def test_a_new_network_learns(clips):
@@ -78,35 +65,6 @@ def test_two_ranks_train_on_a_time_budget(scene, tmp_path):
     first, second = done.stdout.splitlines()
     assert first == second and first.startswith("Done")
     assert open_weights(tmp_path / "a").config == ARCHITECTURES["danet-s"]
-
-
-@pytest.mark.parametrize("variant", STUDIES["ablations"], ids=lambda variant: variant.name[0])
-def test_each_ablation_trains_and_exports(clips, tmp_path, variant):
-    config = ARCHITECTURES["danet-s"].model_copy(update=variant.network)
-    trainer = trainer_for(config, RECIPES["danet-s"].model_copy(update={"batch": 2, "unroll": 1}), clips)
-    assert np.isfinite(trainer.step(0.1)[0])
-    save_weights(trainer.network, tmp_path / "weights")
-    export_onnx(open_weights(tmp_path / "weights"), tmp_path)
-    inputs = onnxruntime.InferenceSession(tmp_path / "step.onnx").get_inputs()
-    assert {each.name for each in inputs} >= {"search", "memory", "hints"}
-
-
-@pytest.mark.parametrize("variant", STUDIES["ablations"], ids=lambda variant: variant.name[0])
-def test_each_ablation_has_about_the_papers_parameters(variant):
-    network = DANet(ARCHITECTURES["paper"].model_copy(update=variant.network))
-    # The paper's counts still include the 0.44 M convolutions in front of a network that is left out.
-    unused = 0.443 * (2 * (not network.target_aware) + (not network.motion_aware))
-    millions = sum(weight.numel() for weight in network.parameters()) / 1e6
-    assert millions + unused == pytest.approx(variant.paper_millions, rel=0.01)
-
-
-def test_a_study_prints_its_table(scene, tmp_path):
-    output = succeeds(
-        "study", "loss-weights", "--out", tmp_path, "--data", scene, "--test", scene, "--steps", 1, *QUICK
-    )
-    assert [line.split("  ")[0] for line in output.splitlines()[1:]] == [
-        variant.name for variant in STUDIES["loss-weights"]
-    ]
 
 
 def test_export_writes_graphs_and_their_configuration(tmp_path):

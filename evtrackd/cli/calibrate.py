@@ -11,9 +11,10 @@ from tqdm import tqdm
 
 from evtrackd.cli import options
 from evtrackd.errors import EvtrackdError
+from evtrackd.events.grey import GreyFrame
 from evtrackd.geometry import chessboard
 from evtrackd.geometry.calibrations import write_dv_json
-from evtrackd.recording.packets import FRAMES, GreyFrame, SidePacket, unpack_frame
+from evtrackd.recording.packets import FRAMES, SidePacket, unpack_frame
 from evtrackd.recording.playback import Playback
 from evtrackd.sources.davis import DavisSettings, DavisSource
 from evtrackd.sources.source import Connection

@@ -10,6 +10,7 @@ from evtrackd.cli import options
 from evtrackd.errors import EvtrackdError
 from evtrackd.evaluation.datasets import read_table
 from evtrackd.simulation.datasets import write_footage, write_scene
+from evtrackd.simulation.grey_camera import GreyModel
 from evtrackd.simulation.scripts import random_scene, staged_scene
 from evtrackd.simulation.sensor import SensorModel
 from evtrackd.simulation.video import open_footage
@@ -46,7 +47,8 @@ def simulate(arguments: argparse.Namespace) -> None:
                 if arguments.story == "crowd"
                 else staged_scene(rng, arguments.story)
             )
-            sensor = SensorModel.random(rng, "low-light" in scene.attributes)
+            low_light = "low-light" in scene.attributes
+            sensor, grey = SensorModel.random(rng, low_light), GreyModel.random(rng, low_light)
             folder = arguments.out / f"{arguments.story}-{arguments.seed}-{index:03}"
-            write_scene(folder, scene, arguments.seconds or seconds, sensor, rng)
+            write_scene(folder, scene, arguments.seconds or seconds, sensor, grey, rng)
     print(f"Wrote {arguments.out}")

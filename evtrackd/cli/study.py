@@ -2,11 +2,11 @@
 
 import argparse
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from evtrackd.cli import options
-from evtrackd.cli.train import add_training_options, clips_from, recipe_from, use_device
-from evtrackd.danet.config import ARCHITECTURES
+from evtrackd.cli.train import add_training_options, clips_from, run_from
 from evtrackd.evaluation.datasets import find_sequences
 from evtrackd.evaluation.one_pass import score_simulated, score_tracker
 from evtrackd.evaluation.simulated import SEQUENCES
@@ -19,33 +19,28 @@ def study_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", choices=STUDIES)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the weights; again, it resumes")
     parser.add_argument("--test", type=Path, metavar="DIR", help="to score on; by default the simulated validation set")
+    parser.add_argument("--sequences", type=options.count, metavar="N", help="score on only the first N")
     add_training_options(parser)
 
 
 def study(arguments: argparse.Namespace) -> None:
-    recipe, device, rows = recipe_from(arguments, "danet-s"), use_device(arguments), []
+    plain, rows = run_from(arguments), []
     with tempfile.TemporaryDirectory() as scratch:
-        clips = clips_from(arguments, recipe, Path(scratch))
+        clips = clips_from(arguments, plain.recipe, Path(scratch))
         sequences = find_sequences(arguments.test, Path(scratch), "test") if arguments.test else None
         for number, variant in enumerate(STUDIES[arguments.name]):
-            out = arguments.out / f"{arguments.name}-{number}.safetensors"
-            config = ARCHITECTURES[recipe.architecture].model_copy(update=variant.network)
-            changed = recipe.model_copy(update=variant.recipe)
-            run = loop.Run(
-                changed,
-                out,
-                device,
-                arguments.seed,
-                minutes=arguments.minutes,
-                workers=arguments.workers,
-                config=config,
+            run = replace(
+                plain,
+                recipe=plain.recipe.model_copy(update=variant.recipe),
+                config=plain.config.model_copy(update=variant.network),
+                out=arguments.out / f"{arguments.name}-{number}.safetensors",
             )
             loop.train(run, clips)
-            tracker = Tracker(out, device, runtime="torchscript")
+            tracker = Tracker(run.out, run.device, arguments.threads, "torchscript")
             report = (
-                score_tracker(tracker, sequences, "present")
+                score_tracker(tracker, sequences[: arguments.sequences], "present")
                 if sequences
-                else score_simulated(tracker, range(SEQUENCES), "present")
+                else score_simulated(tracker, range(arguments.sequences or SEQUENCES), "present")
             )
             millions = sum(weight.numel() for weight in tracker.backend.weights.load().parameters()) / 1e6
             rows.append((variant.name, report.mean().scores() | {"Params/M": millions}))

@@ -32,13 +32,13 @@ def track_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="BOXES.csv", help="by default, standard output")
     parser.add_argument("--video", type=Path, metavar="OUT.mp4")
     parser.add_argument("--heat", action="store_true", help="show the network's heat map in the video")
-    options.from_environment(parser, "--rate", "40", type=float, metavar="HZ", help="boxes a second (%(default)s)")
+    options.from_environment(parser, "--rate", None, type=float, metavar="HZ", help="boxes a second (one a window: 40)")
     options.add_model_options(parser)
     options.add_calibration_options(parser)
 
 
 def track(arguments: argparse.Namespace) -> None:
-    playback, period_us = Playback(arguments.file), period_of(arguments.rate)
+    playback = Playback(arguments.file)
     inputs = [
         arguments.file,
         arguments.file / session.BOXES,
@@ -52,17 +52,19 @@ def track(arguments: argparse.Namespace) -> None:
     if lens:
         lens.check_fits(playback.camera)
     tracker = Tracker(arguments.model, arguments.device, arguments.threads, arguments.runtime)
+    period_us = period_of(arguments.rate, tracker.binning.window_us)
+    frames = playback.frames(tracker.binning, period_us, with_grey=tracker.config.uses_grey)
     with contextlib.ExitStack() as stack:
         results = ResultWriter(stack.enter_context(options.text_output(arguments.out)), with_bearing=bool(lens))
         video = None
         if arguments.video:
             path = stack.enter_context(options.replacing(arguments.video))
-            video = stack.enter_context(contextlib.closing(Video(path, *playback.camera[1:], arguments.rate)))
+            video = stack.enter_context(contextlib.closing(Video(path, *playback.camera[1:], 1e6 / period_us)))
         rows_on_screen = arguments.out is None and sys.stdout.isatty()
         bar = stack.enter_context(
             tqdm(total=playback.size, unit="B", unit_scale=True, leave=False, disable=rows_on_screen or None)
         )
-        for frame, updates in track_frames(tracker, playback.frames(period_us), starts):
+        for frame, updates in track_frames(tracker, frames, starts):
             for update in updates:
                 results.write(update, lens.bearing_of_box(update.box) if lens else None)
             if video:
@@ -85,9 +87,8 @@ def _film(video: Video, frame: EventFrame, updates: list[Update], heat_from: Tra
     picture = picture_of(frame.sums, video.zoom)
     for _, look, answer in heat_from.findings.values() if heat_from else ():
         assert heat_from
-        draw_heat(
-            picture, answer.heat, (look.crop.cx, look.crop.cy), look.crop.side * heat_from.config.cell_size, video.zoom
-        )
+        at = look.crop.at
+        draw_heat(picture, answer.heat, (at.cx, at.cy), at.side * heat_from.config.cell_size, video.zoom)
     for update in updates:
         draw_box(
             picture, update.box, f"{update.target} {update.state} {update.confidence:.2f}", update.state, video.zoom

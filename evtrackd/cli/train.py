@@ -3,17 +3,19 @@
 import argparse
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from pydantic import ValidationError
 
 from evtrackd.cli import options
-from evtrackd.danet.weights import open_weights
+from evtrackd.danet.config import ARCHITECTURES, ModelConfig
 from evtrackd.errors import EvtrackdError
 from evtrackd.evaluation.datasets import find_sequences
-from evtrackd.inference.backend import AUTO_MODEL, resolve_device
+from evtrackd.inference.backend import choose_weights, resolve_device
 from evtrackd.inference.export import export_onnx
 from evtrackd.protocol import explain
 from evtrackd.training import loop
@@ -21,10 +23,15 @@ from evtrackd.training.clips import Clip, simulated_clip
 from evtrackd.training.recipes import RECIPES, Recipe
 from evtrackd.training.recorded import RecordedClips
 
+Settings = TypeVar("Settings", Recipe, ModelConfig)
+
 
 def add_training_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--recipe", choices=RECIPES, help="fine-tune with --init, otherwise danet-s")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help=", ".join(Recipe.model_fields))
+    settings = ", ".join(name for name in ModelConfig.model_fields if name != "thresholds")
+    parser.add_argument("--network", action="append", default=[], metavar="KEY=VALUE", help=settings)
+    parser.add_argument("--init", metavar="MODEL", help="start from a shipped model or a weights file")
     parser.add_argument("--data", type=Path, nargs="+", default=[], metavar="DIR", help="by default, simulated scenes")
     parser.add_argument("--seed", type=options.whole, default=0)
     length = parser.add_mutually_exclusive_group()
@@ -35,23 +42,28 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
     options.from_environment(parser, "--device", "auto", help="auto, cuda or cpu")
 
 
-def recipe_from(arguments: argparse.Namespace, default: str) -> Recipe:
-    changes = dict(item.partition("=")[::2] for item in arguments.set) | (
-        {"steps": arguments.steps} if arguments.steps else {}
-    )
-    try:
-        return Recipe.model_validate(RECIPES[arguments.recipe or default].model_dump() | changes)
-    except ValidationError as error:
-        raise EvtrackdError(f"Bad --set: {explain(error)}.") from None
-
-
-def use_device(arguments: argparse.Namespace) -> str:
+def run_from(arguments: argparse.Namespace) -> loop.Run:
     if arguments.threads:
         torch.set_num_threads(arguments.threads)
-    return resolve_device(arguments.device)
+    device = resolve_device(arguments.device)
+    init = choose_weights(arguments.init, device) if arguments.init else None
+    steps = [f"steps={arguments.steps}"] if arguments.steps else []
+    recipe = _changed(RECIPES[arguments.recipe or ("fine-tune" if init else "danet-s")], "--set", arguments.set + steps)
+    config = _changed(init.config if init else ARCHITECTURES[recipe.architecture], "--network", arguments.network)
+    start = str(init.path) if init else None
+    return loop.Run(
+        recipe, config, arguments.out, device, arguments.seed, start, arguments.minutes, workers=arguments.workers
+    )
 
 
-def clips_from(arguments: argparse.Namespace, recipe: Recipe, scratch: Path) -> Callable[[int], Clip]:
+def _changed(settings: Settings, flag: str, changes: list[str]) -> Settings:
+    try:
+        return settings.model_validate(settings.model_dump() | dict(item.partition("=")[::2] for item in changes))
+    except ValidationError as error:
+        raise EvtrackdError(f"Bad {flag}: {explain(error)}.") from None
+
+
+def clips_from(arguments: argparse.Namespace, recipe: Recipe, scratch: Path) -> Callable[[ModelConfig, int], Clip]:
     if not arguments.data:
         return partial(simulated_clip, arguments.seed)
     sequences = [sequence for folder in arguments.data for sequence in find_sequences(folder, scratch, "train")]
@@ -60,29 +72,14 @@ def clips_from(arguments: argparse.Namespace, recipe: Recipe, scratch: Path) -> 
 
 def train_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="FILE.safetensors", help="again, it resumes")
-    parser.add_argument("--init", metavar="MODEL", help="start from a shipped model or a weights file")
     parser.add_argument("--slice-minutes", type=options.positive, help="save and leave after this long")
     add_training_options(parser)
 
 
 def train(arguments: argparse.Namespace) -> None:
-    recipe, device = (
-        recipe_from(arguments, "fine-tune" if arguments.init else "danet-s"),
-        use_device(arguments),
-    )
-    init = AUTO_MODEL[device] if arguments.init == "auto" else arguments.init
-    run = loop.Run(
-        recipe,
-        arguments.out,
-        device,
-        arguments.seed,
-        init,
-        arguments.minutes,
-        arguments.slice_minutes,
-        arguments.workers,
-    )
+    run = replace(run_from(arguments), slice_minutes=arguments.slice_minutes)
     with tempfile.TemporaryDirectory() as scratch:
-        progress = loop.train(run, clips_from(arguments, recipe, Path(scratch)))
+        progress = loop.train(run, clips_from(arguments, run.recipe, Path(scratch)))
     state = "Done" if progress.share_of(run) >= 1 else "Paused (the same command goes on)"
     print(f"{state} after {progress.step} steps. Use it with: --model {run.out}")
 
@@ -93,7 +90,7 @@ def export_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def export(arguments: argparse.Namespace) -> None:
-    weights = open_weights(AUTO_MODEL["cpu"] if arguments.model == "auto" else arguments.model)
+    weights = choose_weights(arguments.model, "cpu")
     arguments.folder.mkdir(parents=True, exist_ok=True)
     with (arguments.folder / "config.json").open("x") as file:
         file.write(weights.config.model_dump_json(indent=2) + "\n")

@@ -5,6 +5,7 @@ import logging
 import re
 import threading
 from collections import deque
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +14,11 @@ from evtrackd.daemon.clock import CameraClock, monotonic_us
 from evtrackd.daemon.settings import Settings
 from evtrackd.errors import EvtrackdError
 from evtrackd.events.frames import EVENT
+from evtrackd.events.grey import GreyFrame
 from evtrackd.events.ring import Ring
 from evtrackd.events.timeline import Epoch, Timeline
-from evtrackd.recording.packets import EVENTS, FRAMES, SidePacket
+from evtrackd.recording.aedat4 import MALFORMED
+from evtrackd.recording.packets import EVENTS, FRAMES, SidePacket, unpack_frame
 from evtrackd.sources.davis import DavisSource
 from evtrackd.sources.file import FileSource
 from evtrackd.sources.network import NetworkSource
@@ -55,13 +58,13 @@ def open_source(settings: Settings) -> Source:
 
 
 class Acquisition:
-    def __init__(self, settings: Settings, source: Source, wake_worker: threading.Event) -> None:
+    def __init__(self, settings: Settings, source: Source, wake_worker: threading.Event, window_us: int) -> None:
         self._settings, self._source, self._wake_worker = settings, source, wake_worker
         self.ring = Ring(settings.history_mb * 1_000_000 // EVENT.itemsize)
-        self.timeline = Timeline(self.ring, settings.period_us)
+        self.timeline = Timeline(self.ring, settings.period_us, window_us)
         self.stretch: Stretch | None = None
         self.side: deque[SideEntry] = deque()
-        self.grey: SideEntry | None = None
+        self._greys: deque[SideEntry] = deque()  # those of `side` that are grey frames
         self.kinds: tuple[str, ...] = (EVENTS,)
         self.camera_name = settings.camera or "camera"
         self.state = "connecting"
@@ -84,6 +87,15 @@ class Acquisition:
                     raise
                 self._set_state("disconnected", str(error))
                 stopping.wait(RETRY_S)
+
+    def greys(self, from_us: int, until_us: int) -> Iterator[GreyFrame]:
+        """The grey frames that arrived between these times, the newest first. Any thread may ask."""
+        for entry in reversed(self._greys.copy()):
+            if entry.arrived_us < from_us:
+                return
+            if entry.arrived_us < until_us:
+                with contextlib.suppress(*MALFORMED):
+                    yield unpack_frame(entry.packet).shifted(entry.shift_us)
 
     def _read(self, connection: Connection, stopping: threading.Event) -> None:
         self.kinds = connection.kinds
@@ -145,11 +157,15 @@ class Acquisition:
         if epoch and not epoch.ended:
             entry = SideEntry(self._side_count, max(epoch.newest_us, epoch.closed_us), epoch.shift_us, packet)
             self.side.append(entry)
-            self.grey = entry if packet.kind == FRAMES else self.grey
+            if packet.kind == FRAMES:
+                self._greys.append(entry)
             self._side_count += 1
             self._side_bytes += _cost(packet)
             while self._side_bytes > SIDE_HISTORY_BYTES:
-                self._side_bytes -= _cost(self.side.popleft().packet)
+                oldest = self.side.popleft().packet
+                self._side_bytes -= _cost(oldest)
+                if oldest.kind == FRAMES:
+                    self._greys.popleft()
 
     def _set_state(self, state: str, error: str | None = None) -> None:
         if (state, error) != (self.state, self.error):

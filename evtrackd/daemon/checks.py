@@ -54,8 +54,9 @@ def model(settings: Settings) -> str:
     tracker = Tracker(settings.model, settings.device, settings.threads, settings.runtime)
     step_s, backend = warm_up(tracker), tracker.backend
     found = f"{backend.weights.name} on {backend.device} ({backend.name}) takes {step_s * 1e3:.1f} ms a step"
-    if step_s > 1 / settings.rate:
-        raise EvtrackdError(f"{found}, too long for {settings.rate:g} Hz; use danet-s, a lower rate or a GPU.")
+    rate = 1e6 / settings.fitted_to(tracker.binning.window_us).period_us
+    if step_s > 1 / rate:
+        raise EvtrackdError(f"{found}, too long for {rate:g} Hz; use danet-s, a lower rate or a GPU.")
     return found
 
 

@@ -64,11 +64,16 @@ class Health:
                 height=epoch.camera.height if epoch else None,
             ),
             model=protocol.ModelStatus(
-                name=backend.weights.name, sha256=backend.weights.sha256, runtime=backend.name, device=backend.device
+                name=backend.weights.name,
+                sha256=backend.weights.sha256,
+                runtime=backend.name,
+                device=backend.device,
+                window_us=backend.weights.config.window_us,
+                fusing=bool(self._history.newest and self._history.newest.grey),
             ),
             targets=self._tracks.statuses(),
             rates=protocol.Rates(
-                wanted_hz=self._settings.rate,
+                wanted_hz=1e6 / self._settings.period_us,
                 windows_hz=(self.windows - windows) / seconds,
                 events_hz=(acquisition.ring.written - events) / seconds,
             ),

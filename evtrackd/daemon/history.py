@@ -6,10 +6,12 @@ from collections import deque
 import lz4.block
 import numpy as np
 
+from evtrackd.daemon.acquisition import Acquisition
+from evtrackd.danet.config import ModelConfig
 from evtrackd.errors import EvtrackdError
 from evtrackd.events.binning import Binner
-from evtrackd.events.frames import WINDOW_US, EventFrame, round_up
-from evtrackd.events.ring import Ring
+from evtrackd.events.frames import EventFrame, round_up
+from evtrackd.events.grey import newest_ready
 from evtrackd.events.timeline import Epoch
 
 HOLD_S = 120
@@ -18,8 +20,8 @@ RECENT_FRAMES = 40
 
 
 class History:
-    def __init__(self, ring: Ring, period_us: int) -> None:
-        self._ring, self._period_us = ring, period_us
+    def __init__(self, acquisition: Acquisition, config: ModelConfig, period_us: int) -> None:
+        self._acquisition, self._ring, self._config, self._period_us = acquisition, acquisition.ring, config, period_us
         self.epoch: Epoch | None = None
         self.newest: EventFrame | None = None
         self._recent: deque[EventFrame] = deque(maxlen=RECENT_FRAMES)
@@ -37,18 +39,33 @@ class History:
     def oldest_us(self) -> int | None:
         if not self.epoch:
             return None
-        return max(self.epoch.first_us, round_up(self._ring.whole_from_us + WINDOW_US, self._period_us))
+        return max(self.epoch.first_us, round_up(self._ring.whole_from_us + self._config.window_us, self._period_us))
+
+    def binner(self, epoch: Epoch) -> Binner:
+        return Binner(self._ring, epoch.camera, self._config.binning)
+
+    def with_grey(self, frame: EventFrame, epoch: Epoch) -> EventFrame:
+        """Only what had arrived when the window closed counts, so the worker's own delays change no box."""
+        if not self._config.uses_grey:
+            return frame
+        greys = self._acquisition.greys(epoch.began_us, frame.t_us)
+        return frame._replace(grey=newest_ready(greys, frame.t_us, frame.sums.shape))
 
     def frame(self, t_us: int) -> EventFrame | None:
         if self.newest and t_us == self.newest.t_us:
             return self.newest
+        if not self.epoch or not self.newest:
+            return None
+        frame = None
         if t_us in self._held:
             packed, shape, epoch = self._held[t_us]
-            return EventFrame(t_us, np.frombuffer(lz4.block.decompress(packed), np.int16).reshape(shape), epoch)
-        if self.epoch and self.newest and self.epoch.first_us <= t_us <= self.newest.t_us:
-            sums = Binner(self._ring, self.epoch.camera).sums(t_us)
-            return None if sums is None else EventFrame(t_us, sums, self.epoch.number)
-        return None
+            layers = np.frombuffer(lz4.block.decompress(packed), np.int16).reshape(-1, *shape)
+            frame = EventFrame(
+                t_us, layers[0], epoch, None, self._config.binning, layers[1:] if len(layers) > 1 else None
+            )
+        elif self.epoch.first_us <= t_us <= self.newest.t_us:
+            frame = self.binner(self.epoch).frame(t_us, self.epoch.number)
+        return self.with_grey(frame, self.epoch) if frame else None
 
     def template_frame(self, t_us: int | None) -> EventFrame:
         """The first window that ends at or after `t_us`; by default the newest."""
@@ -80,6 +97,7 @@ class History:
 
     def _keep(self, frame: EventFrame) -> None:
         if self._held_bytes < HOLD_BYTES:
-            packed = lz4.block.compress(frame.sums.tobytes(), mode="fast")
+            layers = frame.sums.tobytes() + (b"" if frame.planes is None else frame.planes.tobytes())
+            packed = lz4.block.compress(layers, mode="fast")
             self._held[frame.t_us] = (packed, frame.sums.shape, frame.epoch)
             self._held_bytes += len(packed)

@@ -1,6 +1,5 @@
 """Answers `snapshot`. Viewers pull, so a stalled one costs nothing, and they are served after the boxes."""
 
-import contextlib
 import time
 from concurrent.futures import Future
 
@@ -9,8 +8,6 @@ from evtrackd.daemon.history import History
 from evtrackd.daemon.tracks import Tracks
 from evtrackd.events.frames import EventFrame
 from evtrackd.protocol import Message, Snapshot, SnapshotRequest
-from evtrackd.recording.aedat4 import MALFORMED
-from evtrackd.recording.packets import unpack_frame
 
 LONGEST_WAIT_S = 0.2
 STALE_GREY_US = 1_000_000
@@ -35,17 +32,13 @@ class Previews:
 
     def _snapshot(self, frame: EventFrame, with_grey: bool) -> Snapshot:
         height, width = frame.sums.shape
-        entry, grey = self._acquisition.grey, None
-        if with_grey and entry and frame.t_us - entry.arrived_us < STALE_GREY_US:
-            with contextlib.suppress(*MALFORMED):
-                image = unpack_frame(entry.packet).image
-                grey = image.tobytes() if image.shape == frame.sums.shape else None
+        grey = next(self._acquisition.greys(frame.t_us - STALE_GREY_US, frame.t_us), None) if with_grey else None
         return Snapshot(
             t_us=frame.t_us,
             epoch=frame.epoch,
             width=width,
             height=height,
             sums=frame.sums.tobytes(),
-            grey=grey,
+            grey=grey.image.tobytes() if grey and grey.image.shape == frame.sums.shape else None,
             targets=self._tracks.statuses(),
         )

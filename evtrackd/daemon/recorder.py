@@ -12,7 +12,7 @@ from evtrackd.daemon.session_writer import SessionWriter
 from evtrackd.daemon.settings import Settings
 from evtrackd.daemon.tracks import Tracks
 from evtrackd.errors import EvtrackdError
-from evtrackd.events.frames import WINDOW_US
+from evtrackd.events.grey import STALE_US
 from evtrackd.geometry.lens import Lens
 from evtrackd.inference.backend import Backend
 from evtrackd.protocol import BoxMessage, Message, Recorded, RecordingStatus, RecordStartRequest, check_name
@@ -50,7 +50,9 @@ class Recorder:
         if self.state == "recording" and self._writer:
             raise EvtrackdError(f"A recording is already running, into {self._writer.folder}.", "recording_state")
         name = None if request.name is None else check_name(request.name, "recording")
-        from_us = history.template_frame(None).t_us - WINDOW_US - round(request.pre_roll_s * 1e6)
+        config = tracks.tracker.config
+        lead_in_us = config.window_us + STALE_US * config.uses_grey  # all that the next window may look at
+        from_us = history.template_frame(None).t_us - lead_in_us - round(request.pre_roll_s * 1e6)
         assert history.epoch
         self._writer = SessionWriter(self._settings, self._acquisition, history.epoch, self._manifest, name, from_us)
         self.state, self._started = "recording", reply

@@ -18,6 +18,7 @@ from evtrackd.daemon.warm_up import warm_up
 from evtrackd.daemon.worker import Worker
 from evtrackd.errors import EvtrackdError
 from evtrackd.geometry.calibrations import read_calibration
+from evtrackd.inference.backend import choose_weights
 from evtrackd.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
@@ -29,12 +30,13 @@ HUNG_AFTER_CHECKS = 240  # counted, not timed: a suspended machine is not a hung
 def run_daemon(settings: Settings) -> None:
     """Serves until SIGTERM or SIGINT. Raises whatever ended a thread."""
     stopping, wake = threading.Event(), threading.Event()
+    settings = settings.fitted_to(choose_weights(settings.model, settings.device).config.window_us)
     source = open_source(settings)
     lens = read_calibration(settings.calibration, settings.calibration_camera) if settings.calibration else None
     with Sockets(settings.keys) as sockets:
         control_socket, publisher = sockets.control(settings.control), Publisher(sockets.stream(settings.stream), lens)
         tracker = Tracker(settings.model, settings.device, settings.threads, settings.runtime)
-        acquisition = Acquisition(settings, source, wake)
+        acquisition = Acquisition(settings, source, wake, tracker.binning.window_us)
         worker = Worker(settings, tracker, acquisition, publisher, wake)
         control = Control(control_socket, worker.submit)
         worker.tracks.step_s = warm_up(tracker)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from evtrackd.errors import EvtrackdError
-from evtrackd.events.frames import period_of
+from evtrackd.events.frames import WINDOW_US, period_of
 from evtrackd.protocol import DEFAULT_CONTROL, DEFAULT_STREAM, NAME, explain
 from evtrackd.sources.davis import DavisSettings
 from evtrackd.text import read_text
@@ -34,7 +34,7 @@ class Settings(BaseModel):
     device: Literal["auto", "cuda", "cpu"] = Field("auto", description="auto, cuda or cpu")
     runtime: Literal["auto", "onnx", "torchscript"] = Field("auto", description="auto, onnx or torchscript")
     threads: int | None = Field(None, ge=1, le=256, description="CPU threads for the network")
-    rate: float = Field(40, description="boxes a second, 40 to 500; the window stays 25 ms")
+    rate: float | None = Field(None, description="boxes a second, up to 500; by default one a window, which is 40")
     max_targets: int = Field(16, ge=1, le=256, description="more are refused")
     history_mb: int = Field(192, ge=1, le=65536, description="the ring's size; a million events take 16 MB")
     calibration: Path | None = Field(None, description="a DV, Kalibr or ROS calibration; adds bearings")
@@ -50,7 +50,11 @@ class Settings(BaseModel):
 
     @property
     def period_us(self) -> int:
-        return period_of(self.rate)
+        return round(1e6 / self.rate) if self.rate else WINDOW_US
+
+    def fitted_to(self, window_us: int) -> "Settings":
+        """With the rate checked against the model's window, or taken from it."""
+        return self.model_copy(update={"rate": 1e6 / period_of(self.rate, window_us)})
 
 
 def load_settings(flags: Mapping[str, Any], environment: Mapping[str, str], config: Path | None) -> Settings:
@@ -63,9 +67,7 @@ def load_settings(flags: Mapping[str, Any], environment: Mapping[str, str], conf
         except ValidationError as error:
             raise EvtrackdError(f"Bad setting in {origin}: {explain(error)}.") from None
         merged = _merged(merged, layer)
-    settings = Settings.model_validate(merged)
-    period_of(settings.rate)
-    return settings
+    return Settings.model_validate(merged)
 
 
 def _merged(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:

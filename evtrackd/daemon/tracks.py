@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from evtrackd.daemon.history import History
 from evtrackd.daemon.settings import Settings
 from evtrackd.errors import EvtrackdError
-from evtrackd.events.frames import WINDOW_US, EventFrame, round_up
+from evtrackd.events.frames import EventFrame, round_up
 from evtrackd.protocol import Started, StartRequest, TargetStatus
 from evtrackd.tracking.target import Update
 from evtrackd.tracking.tracker import Tracker
@@ -61,7 +61,9 @@ class Tracks:
         update = behind.start(name, request.box, frame)
         if len(names | {name}) > self._settings.max_targets:
             raise EvtrackdError(f"There are already {len(names)} targets, which is the limit.", "too_many_targets")
-        steps_a_period = len(self.live) + len(self.catching_up) + 1.5 * self._settings.period_us / WINDOW_US
+        steps_a_period = (
+            len(self.live) + len(self.catching_up) + 1.5 * self._settings.period_us / frame.binning.window_us
+        )
         overloaded = steps_a_period * self.step_s > BUSY_SHARE * self._settings.period_us / 1e6
         if overloaded and frame is not self._history.newest and self.tracker.backend.device == "cpu":
             raise EvtrackdError("The tracker is too busy ever to catch up; start from now.", "too_slow")
@@ -81,7 +83,7 @@ class Tracks:
         name, track = next(iter(self.catching_up.items()))
         assert track.behind and self._history.newest
         target = track.behind.targets[name]
-        t_us = target.frame.t_us + round_up(WINDOW_US, self._settings.period_us)
+        t_us = target.frame.t_us + round_up(self.tracker.binning.window_us, self._settings.period_us)
         if t_us <= self._history.newest.t_us:
             if frame := self._history.frame(t_us):
                 [track.latest] = track.behind.update(frame)
@@ -99,7 +101,9 @@ class Tracks:
 
     def step(self, frame: EventFrame) -> Iterator[Track]:
         yield from self.last_words(frame.t_us)
-        self._journal("window", t_us=frame.t_us, epoch=frame.epoch)
+        self._journal(
+            "window", t_us=frame.t_us, epoch=frame.epoch, **({"grey_us": frame.grey.t_us} if frame.grey else {})
+        )
         began, searching = time.thread_time(), any(track.latest.state == "lost" for track in self.live.values())
         for update in self.tracker.updates(frame):
             yield self.live[update.target].next(update)

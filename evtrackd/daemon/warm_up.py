@@ -5,7 +5,8 @@ import time
 import numpy as np
 
 from evtrackd.events.binning import Binner
-from evtrackd.events.frames import EVENT, WINDOW_US, Camera, EventFrame
+from evtrackd.events.frames import EVENT, Camera
+from evtrackd.events.grey import GreyFrame
 from evtrackd.events.ring import Ring
 from evtrackd.events.timeline import Timeline
 from evtrackd.tracking.tracker import Tracker
@@ -15,17 +16,18 @@ DAVIS346 = Camera("DAVIS346", 346, 260)
 
 def warm_up(tracker: Tracker) -> float:
     """Returns the seconds that a step takes."""
-    ring = Ring(16)
-    timeline = Timeline(ring, WINDOW_US)
+    ring, window_us = Ring(16), tracker.binning.window_us
+    timeline = Timeline(ring, window_us)
     for events in (np.zeros(1, EVENT), np.frombuffer(bytes(EVENT.itemsize), EVENT)):  # numba tells read-only apart
         timeline.admit(events, DAVIS346)
-    sums = Binner(ring, DAVIS346).sums(WINDOW_US)
-    assert sums is not None
-    tracker.backend.prepare(*sums.shape)
+    frame = Binner(ring, DAVIS346, tracker.binning).frame(window_us)
+    assert frame
+    frame = frame._replace(grey=GreyFrame(0, 0, 0, np.zeros(frame.sums.shape, np.uint8)))
+    tracker.backend.prepare(*frame.sums.shape)
     rehearsal, times = tracker.fresh(), []
     for _ in range(3):
-        rehearsal.start("rehearsal", (0, 0, 40, 40), EventFrame(0, sums))
+        rehearsal.start("rehearsal", (0, 0, 40, 40), frame._replace(t_us=0))
         began = time.perf_counter()
-        rehearsal.update(EventFrame(WINDOW_US, sums))
+        rehearsal.update(frame)
         times.append(time.perf_counter() - began)
     return min(times)

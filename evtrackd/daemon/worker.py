@@ -18,7 +18,6 @@ from evtrackd.daemon.settings import Settings
 from evtrackd.daemon.tracks import BUSY_SHARE, Track, Tracks
 from evtrackd.errors import EvtrackdError
 from evtrackd.events.binning import Binner
-from evtrackd.events.frames import EventFrame
 from evtrackd.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
@@ -39,7 +38,7 @@ class Worker:
         self._settings, self._acquisition, self._publisher, self._wake = settings, acquisition, publisher, wake
         self._period_us = settings.period_us
         self._commands: queue.Queue[tuple[protocol.Request, Reply]] = queue.Queue(256)
-        self._history = History(acquisition.ring, self._period_us)
+        self._history = History(acquisition, tracker.config, self._period_us)
         self.recorder = Recorder(settings, acquisition, tracker.backend, publisher.lens)
         self.tracks = Tracks(settings, tracker, self._history, self.recorder.note)
         self._previews = Previews(self._history, self.tracks, acquisition)
@@ -108,7 +107,7 @@ class Worker:
         if self._publisher.lens:
             self._publisher.lens.check_fits(camera)
         self.tracks.tracker.backend.prepare(camera.height, camera.width)
-        self._stretch, self._binner = stretch, Binner(self._acquisition.ring, camera)
+        self._stretch, self._binner = stretch, self._history.binner(stretch.epoch)
         self._next_us = stretch.epoch.first_us
         return True
 
@@ -124,12 +123,12 @@ class Worker:
     def _process(self, binner: Binner, stretch: Stretch) -> None:
         began, t_us = time.thread_time(), self._next_us
         self._next_us += self._period_us
-        sums = binner.sums(t_us)
-        if sums is None:
+        frame = binner.frame(t_us, stretch.epoch.number)
+        if frame is None:
             self.health.overrun_windows += 1
             self.recorder.note("skipped", t_us=t_us, windows=1)
             return
-        frame = EventFrame(t_us, sums, stretch.epoch.number)
+        frame = self._history.with_grey(frame, stretch.epoch)
         self._publish(self.tracks.step(frame))
         self._history.add(frame, stretch.epoch)
         self.health.windows += 1

@@ -1,10 +1,16 @@
 """The feature extractor that template and search share (stride 8), and the convolutions after it."""
 
 from collections import OrderedDict
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
+import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from evtrackd.danet.config import INPUT_CHANNELS, ModelConfig
+from evtrackd.danet.config import ModelConfig
+from evtrackd.errors import EvtrackdError
 
 
 def conv_block(inputs: int, outputs: int, stride: int = 1, padding: int = 1, size: int = 3) -> nn.Sequential:
@@ -29,13 +35,44 @@ class Residual(nn.Module):
         return (self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_())) + self.downsample(x)).relu_()
 
 
-def build_backbone(config: ModelConfig) -> tuple[nn.Module, int]:
+class TimmBackbone(nn.Module):
+    """Any of timm's networks, cut at stride 8 and brought to our width by a 1x1 convolution, as in Table V."""
+
+    def __init__(self, config: ModelConfig, inputs: int) -> None:
+        super().__init__()
+        self.name, self.inputs = config.backbone.removeprefix("timm/"), inputs
+        self.body = self.create_body(pretrained=False)
+        [channels] = self.body.feature_info.channels()
+        self.narrow = nn.Conv2d(channels, config.width, 1) if channels != config.width else nn.Identity()
+
+    def create_body(self, pretrained: bool) -> Any:
+        try:
+            import timm
+        except (ImportError, RuntimeError) as error:  # the second is a torchvision that was built for another torch
+            raise EvtrackdError(f"The backbone timm/{self.name} needs 'pip install timm' ({error}).") from None
+        try:
+            create: Callable[..., Any] = partial(timm.create_model, self.name, features_only=True, in_chans=self.inputs)
+            with torch.device("meta"):
+                strides = create().feature_info.reduction()
+            return create(pretrained, out_indices=[strides.index(8)])
+        except (RuntimeError, ValueError, OSError) as error:
+            raise EvtrackdError(f"timm cannot supply {self.name} with features at stride 8 ({error}).") from None
+
+    def forward(self, crop: Tensor) -> Tensor:
+        # Networks round odd sizes differently, but agree on multiples of the stride.
+        spare = -int(crop.shape[-1]) % 8
+        return self.narrow(self.body(functional.pad(crop, [0, spare, 0, spare]))[0])
+
+
+def build_backbone(config: ModelConfig, inputs: int) -> tuple[nn.Module, int]:
     """The backbone and its number of output channels."""
+    if config.backbone.startswith("timm/"):
+        return TimmBackbone(config, inputs), config.width
     if config.backbone == "compact":
-        stem = conv_block(INPUT_CHANNELS, 16, 2)
+        stem = conv_block(inputs, 16, 2)
         return nn.Sequential(stem, conv_block(16, 32, 2), Residual(32, 32), conv_block(32, 64, 2), Residual(64, 64)), 64
     layers = OrderedDict(
-        conv1=nn.Conv2d(INPUT_CHANNELS, 64, 7, 2, 3, bias=False),
+        conv1=nn.Conv2d(inputs, 64, 7, 2, 3, bias=False),
         bn1=nn.BatchNorm2d(64),
         relu=nn.ReLU(inplace=True),
         maxpool=nn.MaxPool2d(3, 2, 1),

@@ -35,9 +35,10 @@ class Matching(nn.Module):
 
     def forward(self, search: Tensor) -> Tensor:
         pooled = functional.avg_pool2d(search, self.pooling, ceil_mode=True)
-        volume = self._volume(self._normalised(pooled[:, 0]), self._normalised(pooled[:, 2]))
+        now, before = (signed.sum(1) for signed in pooled[:, :-1:2].chunk(2, 1))
+        volume = self._volume(self._normalised(now), self._normalised(before))
         by_cell = volume.flatten(2)  # batch x shifts x cells
-        inside = functional.avg_pool2d(pooled[:, 4:].relu(), self.cell).flatten(2)
+        inside = functional.avg_pool2d(pooled[:, -1:].relu(), self.cell).flatten(2)
         regions = torch.cat([inside, 1 - inside], 1)  # the last box, and its surroundings
         fits = (regions / (regions.sum(2, keepdim=True) + 0.1)) @ by_cell.transpose(1, 2)  # batch x 2 x shifts
         beliefs = (30 * fits).softmax(2)

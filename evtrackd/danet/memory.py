@@ -30,8 +30,9 @@ class Memory(nn.Module):
         return (both @ memory.flatten(2).transpose(1, 2)).transpose(1, 2).reshape(memory.shape)
 
     def read(self, features: Tensor, memory: Tensor, hints: Tensor) -> Tensor:
+        """What to add to the features."""
         informed = features + self.hints(hints)[:, :, None, None]
-        return features + self.reader(torch.cat([informed, memory], 1))
+        return self.reader(torch.cat([informed, memory], 1))
 
     def write(self, memory: Tensor, fused: Tensor) -> Tensor:
         return memory + self.gate(fused).sigmoid() * (self.content(fused).tanh() - memory)

@@ -21,10 +21,7 @@ class TargetAwareNetwork(nn.Module):
         self.decoders = nn.ModuleList(DecoderLayer(config) for _ in range(config.target_decoders))
 
     def kernel(self, template_features: Tensor) -> Tensor:
-        features = self.template_neck(template_features)
-        first = (features.shape[-1] - KERNEL_CELLS) // 2
-        kernel = features[:, :, first : first + KERNEL_CELLS, first : first + KERNEL_CELLS]
-        return kernel - 0.3  # after the ReLU nothing is negative, and a match needs "not this" as well
+        return central_kernel(self.template_neck(template_features))
 
     def forward(self, search_features: Tensor, kernel: Tensor) -> tuple[Tensor, Tensor]:
         """The refined response (batch x width x cells x cells) and the target's embedding (batch x width)."""
@@ -34,6 +31,12 @@ class TargetAwareNetwork(nn.Module):
         for decoder in self.decoders:
             embedding = decoder(embedding, tokens)
         return response, embedding[:, 0]
+
+
+def central_kernel(features: Tensor) -> Tensor:
+    first = (features.shape[-1] - KERNEL_CELLS) // 2
+    kernel = features[:, :, first : first + KERNEL_CELLS, first : first + KERNEL_CELLS]
+    return kernel - 0.3  # after the ReLU nothing is negative, and a match needs "not this" as well
 
 
 def correlate(features: Tensor, kernel: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from evtrackd.errors import EvtrackdError
 from evtrackd.evaluation.datasets import Sequence, read_table
 from evtrackd.evaluation.metrics import Curves, average, curves
 from evtrackd.evaluation.simulated import life_checks, staged_sequence
-from evtrackd.events.frames import WINDOW_US, round_up
+from evtrackd.events.frames import round_up
 from evtrackd.recording.boxes import BoxRow
 from evtrackd.recording.playback import Playback
 from evtrackd.tracking.offline import track_frames
@@ -59,7 +59,7 @@ def score_results(folder: Path, sequences: Iterable[Sequence], protocol: str) ->
 
 def score_simulated(tracker: Tracker, indices: Iterable[int], protocol: str) -> Report:
     report = Report(protocol)
-    for sequence in map(staged_sequence, indices):
+    for sequence in (staged_sequence(index, tracker.config) for index in indices):
         start = BoxRow(sequence.frames[0].t_us, "target", tuple(sequence.boxes[0]))
         updates = [update for _, [update] in track_frames(tracker.fresh(), sequence.frames, [start])]
         guess = np.array([update.box for update in updates])
@@ -73,12 +73,12 @@ def _track(tracker: Tracker, sequence: Sequence, first: int) -> np.ndarray:
     """A box for each row. Labels rarely fall on a window's end, so boxes are interpolated to their times."""
     if not sequence.recording:
         raise EvtrackdError(f"{sequence.name} has annotations but no recording, so only --results can be scored on it.")
-    t_us = round_up(int(sequence.times[first]), WINDOW_US)
+    window_us = tracker.binning.window_us
+    t_us = round_up(int(sequence.times[first]), window_us)
     box = sequence.boxes_at(np.array([t_us]))[0]
     start = BoxRow(t_us, "target", tuple(sequence.boxes[first] if np.isnan(box).any() else box))
-    frames = takewhile(
-        lambda frame: frame.t_us <= sequence.times[-1] + WINDOW_US, Playback(sequence.recording).frames()
-    )
+    recorded = Playback(sequence.recording).frames(tracker.binning, with_grey=tracker.config.uses_grey)
+    frames = takewhile(lambda frame: frame.t_us <= sequence.times[-1] + window_us, recorded)
     try:
         updates = [update for _, updates in track_frames(tracker, frames, [start]) for update in updates]
     except EvtrackdError as error:

@@ -1,33 +1,61 @@
-"""Sums a window's polarities per pixel."""
+"""Sums a window's polarities per pixel, and makes the other representations of Table VI for a model that asks."""
+
+from collections.abc import Iterable
 
 import numba
 import numpy as np
 
-from evtrackd.events.frames import WINDOW_US, Camera
+from evtrackd.events.frames import PLANE_UNIT, POLARITY_SUMS, Binning, Camera, EventFrame
 from evtrackd.events.ring import Ring
 
 
 class Binner:
     """Where windows overlap it slides: an event is added once and taken away once, whatever the rate."""
 
-    def __init__(self, ring: Ring, camera: Camera) -> None:
-        self._ring = ring
+    def __init__(self, ring: Ring, camera: Camera, binning: Binning = POLARITY_SUMS) -> None:
+        self._ring, self._binning = ring, binning
         self._sums = np.zeros((camera.height, camera.width), np.int16)
         self._begin = self._end = 0
 
-    def sums(self, t_us: int) -> np.ndarray | None:
+    def frame(self, t_us: int, epoch: int = 0) -> EventFrame | None:
         """The closed window that ends at `t_us`, or None if the ring has lost some of it."""
-        begin, end = self._ring.index_at(t_us - WINDOW_US), self._ring.index_at(t_us)
+        begin, end = self._ring.index_at(t_us - self._binning.window_us), self._ring.index_at(t_us)
+        planes = bin_planes(self._binning, self._ring.views(begin, end), t_us, self._sums.shape)
         slides = self._ring.oldest <= self._begin <= begin < self._end <= end
         sums = self._sums.copy() if slides else np.zeros_like(self._sums)
         for first, last, sign in [(self._begin, begin, -1), (self._end, end, 1)] if slides else [(begin, end, 1)]:
             for events in self._ring.views(first, last):
                 add_events(sums, events.view(np.uint64), sign)
-        if t_us - WINDOW_US < self._ring.whole_from_us or (slides and self._begin < self._ring.oldest):
+        if t_us - self._binning.window_us < self._ring.whole_from_us or (slides and self._begin < self._ring.oldest):
             self._begin = self._end = 0
-            return self.sums(t_us) if slides else None
+            return self.frame(t_us, epoch) if slides else None
         self._sums, self._begin, self._end = sums.copy(), begin, end  # the caller's frame is the caller's to change
-        return sums
+        return EventFrame(t_us, sums, epoch, None, self._binning, planes)
+
+
+def bin_planes(binning: Binning, pieces: Iterable[np.ndarray], t_us: int, shape: tuple[int, ...]) -> np.ndarray | None:
+    """None for polarity sums, which every frame has anyway."""
+    if binning.representation == "polarity-sum":
+        return None
+    planes = np.zeros((binning.planes, *shape), np.int32)
+    for events in pieces:
+        _spread(planes, events, t_us - binning.window_us, binning.window_us, binning.representation == "voxel-grid")
+    return planes.clip(-32767, 32767).astype(np.int16)
+
+
+@numba.njit(cache=True, nogil=True)
+def _spread(planes: np.ndarray, events: np.ndarray, begin_us: int, window_us: int, signed: bool) -> None:
+    """Each event is shared between the two planes nearest to its time (Zhu et al., 2019)."""
+    count, height, width = planes.shape
+    for event in events:
+        elapsed = event.timestamp - begin_us
+        if event.late or not (0 <= elapsed < window_us and 0 <= event.x < width and 0 <= event.y < height):
+            continue
+        plane, later = divmod((elapsed * (count - 1) * PLANE_UNIT + window_us // 2) // window_us, PLANE_UNIT)
+        sign = -1 if signed and not event.polarity else 1
+        planes[plane, event.y, event.x] += sign * (PLANE_UNIT - later)
+        if later:
+            planes[plane + 1, event.y, event.x] += sign * later
 
 
 @numba.njit(cache=True, nogil=True)

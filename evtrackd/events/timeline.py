@@ -28,8 +28,8 @@ class Epoch:
 
 
 class Timeline:
-    def __init__(self, ring: Ring, period_us: int) -> None:
-        self._ring, self._period_us = ring, period_us
+    def __init__(self, ring: Ring, period_us: int, window_us: int = WINDOW_US) -> None:
+        self._ring, self._period_us, self._window_us = ring, period_us, window_us
         self.epoch: Epoch | None = None
         self.late_events = 0
         self.invalid_events = 0
@@ -72,7 +72,7 @@ class Timeline:
         # One period is left free for the message that tells subscribers that their targets are lost.
         shift = max(0, round_up(last.closed_us + period - t_us, period)) if last else 0
         t_us += shift
-        first = round_up(t_us + WINDOW_US, period)
+        first = round_up(t_us + self._window_us, period)
         self.epoch = Epoch(last.number + 1 if last else 0, camera, shift, t_us, first, t_us, t_us - t_us % period)
         return self.epoch
 

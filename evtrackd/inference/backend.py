@@ -67,9 +67,13 @@ def resolve_device(device: str) -> str:
     return "cpu"
 
 
+def choose_weights(model: str | os.PathLike[str], device: str) -> Weights:
+    return open_weights(AUTO_MODEL[resolve_device(device)] if model == "auto" else model)
+
+
 def open_backend(model: str | os.PathLike[str], device: str, threads: int | None, runtime: str = "auto") -> Backend:
     device = resolve_device(device)
-    weights = open_weights(AUTO_MODEL[device] if model == "auto" else model)
+    weights = choose_weights(model, device)
     if threads is None:  # a second thread gains a compact network little, and costs the rest of the robot a core
         threads = 1 if weights.config.backbone == "compact" else min(len(os.sched_getaffinity(0)), 4)
     if threads < 1:

@@ -1,22 +1,24 @@
 """The network's inputs: square crops of frames, scaled the same way for training and for tracking."""
 
+import functools
 import math
 from typing import NamedTuple
 
 import numba
 import numpy as np
 
-from evtrackd.danet.config import INPUT_CHANNELS
+from evtrackd.danet.config import ModelConfig
+
+GREY_KNEE = 6.0  # grey levels; above this the scale is logarithmic, like the events', and exposure only shifts it
+_GREY_LEVELS = np.log1p(np.arange(-255, 256).clip(0) / GREY_KNEE).astype(np.float32)
 
 
-class Crop(NamedTuple):
+class Geometry(NamedTuple):
     """This window around (cx, cy), the last window around the last box, and a guide.
 
     The guide is 1 inside a centred w x h box and -1 beyond the sensor's edge. All lengths are in sensor pixels.
     """
 
-    sums: np.ndarray
-    last_sums: np.ndarray
     cx: float
     cy: float
     last_cx: float
@@ -24,14 +26,38 @@ class Crop(NamedTuple):
     w: float
     h: float
     side: float
+    grey_cx: float = 0.0  # where the target was when the grey frame was taken
+    grey_cy: float = 0.0
+    freshness: float = 0.0  # of the grey frame: from 1 down to a half, or 0 for none
 
-    def pixels(self, size: int, clip: int) -> np.ndarray:
-        pixels = np.empty((INPUT_CHANNELS, size, size), np.float32)
-        _resample(pixels[0:2], self.sums, self.cx, self.cy, self.side, clip)
-        _resample(pixels[2:4], self.last_sums, self.last_cx, self.last_cy, self.side, clip)
-        height, width = self.sums.shape
-        _draw_guide(pixels[4], height, width, self.cx, self.cy, self.w, self.h, self.side)
+
+class Crop(NamedTuple):
+    planes: np.ndarray  # planes x height x width
+    last_planes: np.ndarray
+    grey: np.ndarray | None
+    at: Geometry
+
+    def pixels(self, config: ModelConfig, size: int) -> np.ndarray:
+        at, pixels = self.at, np.empty((config.channels, size, size), np.float32)
+        levels, count = _event_levels(config.clip, config.binning.unit), len(self.planes)
+        for plane in range(count):
+            _resample(pixels[2 * plane :], self.planes[plane], at.cx, at.cy, at.side, levels)
+            _resample(pixels[2 * (count + plane) :], self.last_planes[plane], at.last_cx, at.last_cy, at.side, levels)
+        _, height, width = self.planes.shape
+        _draw_guide(pixels[4 * count], height, width, at.cx, at.cy, at.w, at.h, at.side)
+        if config.uses_grey:
+            if self.grey is None:
+                pixels[-2] = 0
+            else:
+                _resample(pixels[-2:], self.grey, at.grey_cx, at.grey_cy, at.side, _GREY_LEVELS)
+            pixels[-1] = at.freshness
         return pixels
+
+
+@functools.cache
+def _event_levels(clip: int, unit: int) -> np.ndarray:
+    counts = np.arange(-clip * unit, clip * unit + 1) / unit
+    return (np.sign(counts) * np.sqrt(np.abs(counts))).astype(np.float32)
 
 
 @numba.njit(cache=True, nogil=True)
@@ -55,10 +81,11 @@ def _coverage(size: int, low: float, high: float) -> np.ndarray:
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def _resample(out: np.ndarray, sums: np.ndarray, cx: float, cy: float, side: float, clip: int) -> None:
+def _resample(out: np.ndarray, sums: np.ndarray, cx: float, cy: float, side: float, levels: np.ndarray) -> None:
     """A tent filter as wide as the coarser of the two grids, so that shrinking drops no event.
 
     It scatters the few pixels that fired. The magnitude is taken first: ON and OFF edges would cancel.
+    `levels` is the input for each count from -clip to clip. The results fill the first two channels of `out`.
     """
     size = out.shape[1]
     height, width = sums.shape
@@ -66,11 +93,10 @@ def _resample(out: np.ndarray, sums: np.ndarray, cx: float, cy: float, side: flo
     left, first_columns, column_weights = _taps(cx - side / 2, zoom, size, width)
     top, first_rows, row_weights = _taps(cy - side / 2, zoom, size, height)
     taps = column_weights.shape[1]
-    counts = np.arange(-clip, clip + 1)
-    levels = (np.sign(counts) * np.sqrt(np.abs(counts))).astype(np.float32)
+    clip = len(levels) // 2
     fired = np.empty(len(first_columns), np.uint32)
     signed, magnitude = np.zeros(size + taps, np.float32), np.zeros(size + taps, np.float32)
-    out[:] = 0
+    out[:2] = 0
     for y in range(len(first_rows)):
         pixels = sums[top + y, left : left + len(first_columns)]
         count = 0

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from evtrackd.danet.config import HINTS, INPUT_CHANNELS
+from evtrackd.danet.config import HINTS
 from evtrackd.danet.network import DANet
 
 
@@ -16,8 +16,8 @@ class Embed(nn.Module):
         return self.network.embed(template)
 
     def example(self) -> dict[str, Tensor]:
-        side = self.network.config.template_px
-        return {"template": torch.zeros(1, INPUT_CHANNELS, side, side)}
+        config = self.network.config
+        return {"template": torch.zeros(1, config.channels, config.template_px, config.template_px)}
 
 
 class Step(nn.Module):
@@ -36,6 +36,6 @@ class Step(nn.Module):
 
     def example(self) -> dict[str, Tensor]:
         config = self.network.config
-        search = (INPUT_CHANNELS, config.search_px, config.search_px)
+        search = (config.channels, config.search_px, config.search_px)
         shapes = {"search": search, "kernel": config.kernel_shape, "memory": config.memory_shape, "hints": (HINTS,)}
         return {name: torch.zeros(1, *shape) for name, shape in shapes.items()}

@@ -45,7 +45,7 @@ class OnnxBackend:
 
     def _answer(self, question: Question) -> Answer:
         config = self.weights.config
-        search = question.crop.pixels(config.search_px, config.clip)
+        search = question.crop.pixels(config, config.search_px)
         inputs = {"search": search, "kernel": question.kernel, "memory": question.memory, "hints": question.hints}
         answer, heat, memory = self._step.run(None, {name: value[None] for name, value in inputs.items()})
         return Answer.unpack(config, answer[0], heat, memory)

@@ -14,10 +14,12 @@ from torch import Tensor, nn
 from evtrackd.danet.config import HINTS, ModelConfig
 from evtrackd.danet.weights import Weights
 from evtrackd.inference.backend import Answer, Question
+from evtrackd.inference.crops import Geometry
 from evtrackd.inference.device_crops import crop_pixels
 from evtrackd.inference.graphs import Embed, Step
 
 CUDA_BATCHES = (1, 2, 4, 8, 16)
+GREY, NOW, LAST = range(3)  # slots in the buffer of frames; last frames may take several
 
 
 class TorchScriptBackend:
@@ -50,7 +52,7 @@ class TorchScriptBackend:
         answers = []
         for start in range(0, len(questions), self._sizes[-1]):
             some = questions[start : start + self._sizes[-1]]
-            self.prepare(*some[0].crop.sums.shape)
+            self.prepare(*some[0].crop.planes.shape[1:])
             answers += next(batch for batch in self._batches if batch.size >= len(some)).answer(some)
         return answers
 
@@ -69,12 +71,13 @@ class _CropAndStep(nn.Module):
         self.step, self.dtype = step, dtype
         self.config: ModelConfig = step.network.config
         # The slot of the last frame, the crop's geometry, the hints, the kernel and the memory.
-        self.widths = [1, 7, HINTS, math.prod(self.config.kernel_shape), math.prod(self.config.memory_shape)]
+        shapes = self.config.kernel_shape, self.config.memory_shape
+        self.widths = [1, len(Geometry._fields), HINTS, *map(math.prod, shapes)]
 
     def forward(self, frames: Tensor, rows: Tensor) -> Tensor:
         config = self.config
         slots, geometry, hints, kernel, memory = rows.split(self.widths, 1)
-        search = crop_pixels(frames[:1], frames[slots[:, 0].long()], geometry, config.search_px, config.clip)
+        search = crop_pixels(config, frames[NOW:LAST], frames[slots[:, 0].long()], frames[GREY:NOW, :1], geometry)
         inputs = search, kernel.unflatten(1, config.kernel_shape), memory.unflatten(1, config.memory_shape), hints
         return torch.cat([part.flatten(1).float() for part in self.step(*(x.to(self.dtype) for x in inputs))], 1)
 
@@ -85,7 +88,9 @@ class _Batch:
     @torch.no_grad()
     def __init__(self, step: _CropAndStep, size: int, shape: tuple[int, int], device: str) -> None:
         self.size, self._config, cuda = size, step.config, device == "cuda"
-        self._host_frames = torch.zeros(1 + size, *shape, dtype=torch.int16, pin_memory=cuda)
+        self._host_frames = torch.zeros(
+            LAST + size, step.config.binning.planes, *shape, dtype=torch.int16, pin_memory=cuda
+        )
         self._host_rows = torch.zeros(size, sum(step.widths), pin_memory=cuda)
         self._host_rows[:, 1:8] = 64  # unused rows still need a crop with a size
         self._frames, self._rows = self._host_frames.to(device), self._host_rows.to(device)
@@ -115,14 +120,19 @@ class _Batch:
     @torch.no_grad()
     def answer(self, questions: Sequence[Question]) -> list[Answer]:
         frames, rows = self._host_frames.numpy(), self._host_rows.numpy()
-        frames[0] = questions[0].crop.sums
+        frames[NOW] = questions[0].crop.planes
+        grey = next((question.crop.grey for question in questions if question.crop.grey is not None), None)
+        if grey is not None:
+            frames[GREY, 0] = grey
         slots: dict[int, int] = {}  # targets nearly always share their last frame, which then crosses the bus once
         for row, (crop, hints, kernel, memory) in zip(rows, questions, strict=False):
-            if id(crop.last_sums) not in slots:
-                slots[id(crop.last_sums)] = len(slots) + 1
-                frames[len(slots)] = crop.last_sums
-            np.concatenate([[slots[id(crop.last_sums)], *crop[2:]], hints, kernel.ravel(), memory.ravel()], out=row)
-        self._frames[: 1 + len(slots)].copy_(self._host_frames[: 1 + len(slots)], non_blocking=True)
+            address = crop.last_planes.ctypes.data
+            if address not in slots:
+                slots[address] = LAST + len(slots)
+                frames[slots[address]] = crop.last_planes
+            np.concatenate([[slots[address], *crop.at], hints, kernel.ravel(), memory.ravel()], out=row)
+        used = slice(NOW if grey is None else GREY, LAST + len(slots))
+        self._frames[used].copy_(self._host_frames[used], non_blocking=True)
         self._rows.copy_(self._host_rows, non_blocking=True)
         if self._graph:
             self._graph.replay()

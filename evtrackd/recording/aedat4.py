@@ -4,6 +4,7 @@ dv-processing's own reader refuses a file that was cut short, and its writer hol
 limit and aborts the process when the disk is full. These do none of that.
 """
 
+import copy
 import logging
 import os
 import struct
@@ -115,6 +116,12 @@ class Reader:
         self.camera = self.header.camera
         self.position = self._first_packet = len(MAGIC) + len(header)
         self._warned = False
+
+    def beside(self) -> "Reader":
+        """A second reader of the file, which leaves this one's position and warnings to it."""
+        other = copy.copy(self)
+        other._warned = True
+        return other
 
     def packets(self, *kinds: str, start: int | None = None) -> Iterator[Packet]:
         """Packets of these kinds in file order. A file that was cut short gives those that are whole."""

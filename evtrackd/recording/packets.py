@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evtrackd.events.frames import EVENT
+from evtrackd.events.grey import GreyFrame
 from evtrackd.recording import flat
 
 EVENTS, FRAMES, IMU, TRIGGERS = "EVTS", "FRME", "IMUS", "TRIG"
@@ -54,13 +55,6 @@ class SidePacket(NamedTuple):
 
 
 Packet = np.ndarray | SidePacket
-
-
-class GreyFrame(NamedTuple):
-    t_us: int
-    start_us: int  # of the readout, which comes before the exposure
-    exposure_end_us: int
-    image: np.ndarray  # height x width, uint8
 
 
 def unpack_events(buffer: bytes) -> np.ndarray:

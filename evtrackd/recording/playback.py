@@ -11,11 +11,12 @@ import numpy as np
 
 from evtrackd.errors import EvtrackdError
 from evtrackd.events.binning import Binner
-from evtrackd.events.frames import WINDOW_US, EventFrame, period_of
+from evtrackd.events.frames import POLARITY_SUMS, Binning, EventFrame, period_of
+from evtrackd.events.grey import GreyFeed, GreyFrame
 from evtrackd.events.ring import Ring
 from evtrackd.events.timeline import Epoch, Timeline
 from evtrackd.recording.aedat4 import MALFORMED, Reader
-from evtrackd.recording.packets import FRAMES, TRIGGERS, GreyFrame, SidePacket, external_triggers, unpack_frame
+from evtrackd.recording.packets import FRAMES, TRIGGERS, SidePacket, external_triggers, unpack_frame
 from evtrackd.recording.session import recordings_in
 
 log = logging.getLogger(__name__)
@@ -24,9 +25,11 @@ CHUNK = 1 << 16
 MOST_STRAY_EVENTS = 1000  # in one chunk; LZ4 without a checksum decodes damage into far more
 
 
-def read_frames(path: str | os.PathLike[str], rate: float = 40) -> Iterator[EventFrame]:
-    """Every 25 ms window of an aedat4 file or a session but a partial first one, `rate` times a second."""
-    return Playback(Path(path)).frames(period_of(rate))
+def read_frames(
+    path: str | os.PathLike[str], rate: float | None = None, binning: Binning = POLARITY_SUMS
+) -> Iterator[EventFrame]:
+    """Every window of an aedat4 file or a session but a partial first one, end to end or `rate` times a second."""
+    return Playback(Path(path)).frames(binning, period_of(rate, binning.window_us), with_grey=True)
 
 
 class Playback:
@@ -76,7 +79,7 @@ class Playback:
         return starts if starts == sorted(starts) else []
 
     def grey_frames(self) -> Iterator[GreyFrame]:
-        for reader in self.readers:
+        for reader in map(Reader.beside, self.readers):
             try:
                 yield from (unpack_frame(packet) for packet in reader.packets(FRAMES) if isinstance(packet, SidePacket))
             except MALFORMED:
@@ -86,17 +89,24 @@ class Playback:
         """Holds a window at 80 Mev/s, or one in which every pixel fires several times."""
         return Ring(max(1 << 21, 8 * self.camera.width * self.camera.height))
 
-    def frames(self, period_us: int = WINDOW_US, skip_to_us: int | None = None) -> Iterator[EventFrame]:
-        ring = self.new_ring()
-        binner = Binner(ring, self.camera)
+    def frames(
+        self,
+        binning: Binning = POLARITY_SUMS,
+        period_us: int | None = None,
+        skip_to_us: int | None = None,
+        with_grey: bool = False,
+    ) -> Iterator[EventFrame]:
+        ring, period_us = self.new_ring(), period_us or binning.window_us
+        binner, greys = Binner(ring, self.camera, binning), GreyFeed(self.grey_frames() if with_grey else iter(()))
         next_us = None
-        for epoch in self._fill(Timeline(ring, period_us), skip_to_us):
+        for epoch in self._fill(Timeline(ring, period_us, binning.window_us), skip_to_us):
             next_us = epoch.first_us if next_us is None else max(next_us, epoch.first_us)
             while next_us <= epoch.closed_us:
-                sums = binner.sums(next_us)
-                if sums is None:
+                frame = binner.frame(next_us, epoch.number)
+                if frame is None:
                     raise EvtrackdError(f"{self.path} has more than {ring.capacity - CHUNK} events in one window.")
-                yield EventFrame(next_us, sums, epoch.number)
+                grey = greys.at(next_us - epoch.shift_us, frame.sums.shape)
+                yield frame._replace(grey=grey.shifted(epoch.shift_us)) if grey else frame
                 next_us += period_us
 
     def _fill(self, timeline: Timeline, skip_to_us: int | None) -> Iterator[Epoch]:

@@ -13,8 +13,10 @@ from evtrackd.errors import EvtrackdError
 from evtrackd.events.frames import WINDOW_US, Camera
 from evtrackd.recording.aedat4 import Writer
 from evtrackd.recording.boxes import BoxRow, write_labels
+from evtrackd.recording.packets import EVENTS, FRAMES, Packet, pack_frame
 from evtrackd.recording.session import ATTRIBUTES, LABELS
-from evtrackd.simulation.filming import film
+from evtrackd.simulation.filming import Shot, film
+from evtrackd.simulation.grey_camera import GreyModel
 from evtrackd.simulation.scene import Scene
 from evtrackd.simulation.scripts import HEIGHT, WIDTH
 from evtrackd.simulation.sensor import SensorModel, list_events
@@ -22,11 +24,11 @@ from evtrackd.simulation.video import events_between
 
 
 @contextlib.contextmanager
-def _new_sequence(folder: Path, camera: Camera) -> Iterator[tuple[Writer, list[BoxRow]]]:
+def _new_sequence(folder: Path, camera: Camera, *kinds: str) -> Iterator[tuple[Writer, list[BoxRow]]]:
     folder.mkdir(parents=True)
     rows: list[BoxRow] = []
     try:
-        with contextlib.closing(Writer(folder / "events.aedat4", camera)) as writer:
+        with contextlib.closing(Writer(folder / "events.aedat4", camera, kinds)) as writer:
             yield writer, rows
         if rows:
             with (folder / LABELS).open("x") as file:
@@ -36,10 +38,20 @@ def _new_sequence(folder: Path, camera: Camera) -> Iterator[tuple[Writer, list[B
         raise
 
 
-def write_scene(folder: Path, scene: Scene, seconds: float, model: SensorModel, rng: np.random.Generator) -> None:
-    with _new_sequence(folder, Camera("sim", scene.width, scene.height)) as (writer, rows):
-        for window, shot in enumerate(itertools.islice(film(scene, model, rng), round(seconds * 1e6 / WINDOW_US))):
-            writer.write(list_events(shot.steps, window * WINDOW_US, WINDOW_US, rng))
+def packets_of(shot: Shot, rng: np.random.Generator) -> Iterator[Packet]:
+    """A window as a camera would send it."""
+    yield list_events(shot.steps, shot.frame.t_us - WINDOW_US, WINDOW_US, rng)
+    yield from (pack_frame(grey.t_us, grey.image, grey.exposure_end_us - grey.t_us) for grey in shot.exposed)
+
+
+def write_scene(
+    folder: Path, scene: Scene, seconds: float, model: SensorModel, grey_model: GreyModel, rng: np.random.Generator
+) -> None:
+    shots = itertools.islice(film(scene, model, rng, grey_model=grey_model), round(seconds * 1e6 / WINDOW_US))
+    with _new_sequence(folder, Camera("sim", scene.width, scene.height), EVENTS, FRAMES) as (writer, rows):
+        for window, shot in enumerate(shots):
+            for packet in packets_of(shot, rng):
+                writer.write(packet)
             for number, box in enumerate(shot.boxes if window else ()):  # the first window may count as partial
                 rows.append(
                     BoxRow((window + 1) * WINDOW_US, f"target{number + 1}", None if np.isnan(box[0]) else tuple(box))
@@ -58,7 +70,7 @@ def write_footage(
     scale = min(WIDTH / width, HEIGHT / height)
     size = max(round(width * scale), 32), max(round(height * scale), 32)
     scaled = (cv2.resize(each, size, interpolation=cv2.INTER_AREA) for each in itertools.chain(first_two, pictures))
-    with _new_sequence(folder, Camera("sim", *size)) as (writer, rows):
+    with _new_sequence(folder, Camera("sim", *size), EVENTS) as (writer, rows):
         count = 1
         for events in events_between(scaled, rate, SensorModel(), rng):
             writer.write(events)

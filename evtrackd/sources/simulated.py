@@ -3,11 +3,13 @@
 import numpy as np
 
 from evtrackd.events.frames import WINDOW_US, Camera
-from evtrackd.recording.packets import EVENTS
+from evtrackd.recording.packets import EVENTS, FRAMES
+from evtrackd.simulation.datasets import packets_of
 from evtrackd.simulation.filming import film
+from evtrackd.simulation.grey_camera import GreyModel
 from evtrackd.simulation.scene import render
 from evtrackd.simulation.scripts import demo_scene
-from evtrackd.simulation.sensor import SensorModel, list_events
+from evtrackd.simulation.sensor import SensorModel
 from evtrackd.sources.pacing import paced
 from evtrackd.sources.source import Connection
 
@@ -20,11 +22,10 @@ class SimulatedSource:
 
     def connect(self) -> Connection:
         rng = np.random.default_rng(0)
-        shots = enumerate(film(self._scene, SensorModel(), rng))
-        events = (list_events(shot.steps, window * WINDOW_US, WINDOW_US, rng) for window, shot in shots)
-        return Connection(
-            Camera("sim", self._scene.width, self._scene.height), (EVENTS,), paced(events, self._period_us)
-        )
+        shots = film(self._scene, SensorModel(), rng, grey_model=GreyModel())
+        packets = (packet for shot in shots for packet in packets_of(shot, rng))
+        camera = Camera("sim", self._scene.width, self._scene.height)
+        return Connection(camera, (EVENTS, FRAMES), paced(packets, self._period_us))
 
     def target_box(self, t_us: int) -> list[float]:
         """Where the scene's target truly is."""

@@ -12,7 +12,8 @@ import numpy as np
 
 from evtrackd.danet.config import ModelConfig
 from evtrackd.events.frames import EventFrame
-from evtrackd.inference.crops import Crop
+from evtrackd.events.grey import STALE_US
+from evtrackd.inference.crops import Crop, Geometry
 
 SMALLEST_BOX = 2.0
 SMALLEST_CROP = 48.0  # a tiny target still moves several pixels a window
@@ -41,11 +42,6 @@ def search_side(config: ModelConfig, place: Place) -> float:
     return max(config.context * math.sqrt(place.w * place.h), 1.7 * max(place.w, place.h), SMALLEST_CROP)
 
 
-def template_pixels(config: ModelConfig, sums: np.ndarray, place: Place) -> np.ndarray:
-    side = search_side(config, place) * config.template_px / config.search_px
-    return Crop(sums, sums, place.cx, place.cy, *place, side).pixels(config.template_px, config.clip)
-
-
 @dataclass(frozen=True)
 class Follower:
     """What is believed about a box at the end of `frame`."""
@@ -56,7 +52,12 @@ class Follower:
     anchored: bool = True  # False while searching: `place` is then only somewhere to look
     last_crop: tuple[float, float, float] | None = None  # centre and side of the crop that the memory describes
 
-    def look(self, config: ModelConfig, frame: EventFrame) -> "Look":
+    def template(self, config: ModelConfig, with_grey: bool) -> np.ndarray:
+        side = search_side(config, self.place) * config.template_px / config.search_px
+        at = Geometry(self.place.cx, self.place.cy, *self.place, side)
+        return self._crop(self.frame, at, with_grey).pixels(config, config.template_px)
+
+    def look(self, config: ModelConfig, frame: EventFrame, with_grey: bool) -> "Look":
         place, (vx, vy) = self.place, self.velocity
         height, width = frame.sums.shape
         windows = (frame.t_us - self.frame.t_us) / config.window_us
@@ -79,8 +80,17 @@ class Follower:
             2.0 * (not self.anchored),
             1.0 * (self.last_crop is None),
         )
-        crop = Crop(frame.sums, self.frame.sums, cx, cy, place.cx, place.cy, w, h, side)
+        crop = self._crop(frame, Geometry(cx, cy, place.cx, place.cy, w, h, side), with_grey)
         return Look(self, frame, crop, np.array(hints, np.float32), windows)
+
+    def _crop(self, frame: EventFrame, at: Geometry, with_grey: bool) -> Crop:
+        if not (with_grey and frame.grey):
+            return Crop(frame.seen(), self.frame.seen(), None, at)
+        # The grey frame is the older, so the target is looked for where it was then.
+        age_us = frame.grey.age_us(frame.t_us)
+        dx, dy = (speed * age_us / frame.binning.window_us for speed in self.velocity)
+        at = at._replace(grey_cx=at.cx - dx, grey_cy=at.cy - dy, freshness=1 - age_us / (2 * STALE_US))
+        return Crop(frame.seen(), self.frame.seen(), frame.grey.image, at)
 
 
 @dataclass(frozen=True)
@@ -95,12 +105,12 @@ class Look:
 
     def encode(self, truth: Place) -> tuple[float, float, float, float]:
         """The answer that would give `truth`."""
-        crop, last = self.crop, self.follower.place
+        crop, last = self.crop.at, self.follower.place
         dx, dy = (truth.cx - crop.cx) / crop.side, (truth.cy - crop.cy) / crop.side
         return dx, dy, math.log(truth.w / last.w), math.log(truth.h / last.h)
 
     def advance(self, answer: Sequence[float]) -> Follower:
-        crop, last, (vx, vy) = self.crop, self.follower.place, self.follower.velocity
+        crop, last, (vx, vy) = self.crop.at, self.follower.place, self.follower.velocity
         height, width = self.frame.sums.shape
         place = Place(
             _clamp(crop.cx + answer[0] * crop.side, 0, width),

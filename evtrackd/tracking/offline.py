@@ -29,7 +29,7 @@ def track_frames(
             updates.append(tracker.start(start.target, start.box or (), frame))
         yield frame, updates
     if last_us is None:
-        raise EvtrackdError("The recording is shorter than one whole 25 ms window.")
+        raise EvtrackdError("The recording is shorter than one whole window.")
     if waiting:
         raise EvtrackdError(
             f"'{waiting[0].target}' starts at t_us {waiting[0].t_us}, after the last window at {last_us}."

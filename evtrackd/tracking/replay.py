@@ -10,9 +10,10 @@ import numpy as np
 
 from evtrackd.errors import EvtrackdError
 from evtrackd.events.binning import Binner
-from evtrackd.events.frames import EVENT, RAW_EVENT, EventFrame
+from evtrackd.events.frames import EVENT, RAW_EVENT
+from evtrackd.events.grey import GreyFeed
 from evtrackd.recording.playback import Playback
-from evtrackd.recording.session import read_journal, read_manifest
+from evtrackd.recording.session import BOXES, read_journal, read_manifest
 from evtrackd.tracking.saved import load_target
 from evtrackd.tracking.target import Update
 from evtrackd.tracking.tracker import Tracker
@@ -38,7 +39,8 @@ def replay(folder: Path, tracker: Tracker) -> Iterator[Update]:
     same_model = read_manifest(folder)["model"]["sha256"] == tracker.backend.weights.sha256
     playback = Playback(folder)
     ring = playback.new_ring()
-    binner, chunks, newest_us = Binner(ring, playback.camera), _flagged(playback, folder), None
+    binner, chunks, newest_us = Binner(ring, playback.camera, tracker.binning), _flagged(playback, folder), None
+    greys = GreyFeed(playback.grey_frames() if tracker.config.uses_grey else iter(()))
     latest: dict[str, Update] = {}
     for entry in read_journal(folder):
         match entry["kind"]:
@@ -46,16 +48,23 @@ def replay(folder: Path, tracker: Tracker) -> Iterator[Update]:
                 while (newest_us is None or newest_us < entry["t_us"]) and (chunk := next(chunks, None)) is not None:
                     ring.extend(chunk)
                     newest_us = int(chunk["timestamp"][-1])
-                sums = binner.sums(entry["t_us"])
-                if sums is None:
+                frame = binner.frame(entry["t_us"], entry["epoch"])
+                if frame is None:
                     raise EvtrackdError(f"{folder} has more events in one window than a replay can hold.")
-                for update in tracker.updates(EventFrame(entry["t_us"], sums, entry["epoch"])):
+                # The daemon had only the grey frames that had arrived. Another model gets what `track` would give it.
+                grey = greys.taken_at(entry.get("grey_us")) if same_model else greys.at(frame.t_us, frame.sums.shape)
+                for update in tracker.updates(frame._replace(grey=grey)):
                     latest[update.target] = update
                     yield update
             case "start":
                 target = load_target(folder / Path(entry["state"]).name)
                 if same_model:
                     tracker.targets[target.name] = target
+                elif target.frame.binning != tracker.binning:
+                    raise EvtrackdError(
+                        f"The session ran on {target.frame.binning}, and this model takes {tracker.binning}; "
+                        f"use 'evtrackd track {folder} --init {folder / BOXES}'."
+                    )
                 else:
                     follower = (target.trusted if target.state == "lost" else target.lead).follower
                     tracker.start(target.name, follower.place.xywh(), follower.frame)

@@ -9,13 +9,13 @@ import safetensors
 from safetensors.numpy import save
 
 from evtrackd.errors import EvtrackdError
-from evtrackd.events.frames import EventFrame
+from evtrackd.events.frames import Binning, EventFrame
 from evtrackd.tracking.follower import Follower, Place
 from evtrackd.tracking.lead import Lead
 from evtrackd.tracking.search import Search
 from evtrackd.tracking.target import Target
 
-_PLAIN_FIELDS = ("name", "template_support", "last_seen_us", "state", "doubted_us", "rested_us")
+_PLAIN_FIELDS = ("name", "template_support", "grey_template", "last_seen_us", "state", "doubted_us", "rested_us")
 
 
 def dump_target(target: Target) -> bytes:
@@ -28,7 +28,9 @@ def dump_target(target: Target) -> bytes:
         return key
 
     def frame(frame: EventFrame) -> list[Any]:
-        return [frame.t_us, array(frame.sums), frame.epoch]
+        # No step looks back at a grey frame.
+        planes = None if frame.planes is None else array(frame.planes)
+        return [frame.t_us, array(frame.sums), frame.epoch, frame.binning, planes]
 
     def lead(lead: Lead) -> dict[str, Any]:
         follower = vars(lead.follower) | {"frame": frame(lead.follower.frame)}
@@ -50,8 +52,8 @@ def load_target(path: Path) -> Target:
     except (OSError, safetensors.SafetensorError) as error:
         raise EvtrackdError(f"Cannot read {path}: {error}.") from None
 
-    def frame(t_us: int, sums: str, epoch: int) -> EventFrame:
-        return EventFrame(t_us, arrays[sums], epoch)
+    def frame(t_us: int, sums: str, epoch: int, binning: list[Any], planes: str | None) -> EventFrame:
+        return EventFrame(t_us, arrays[sums], epoch, None, Binning(*binning), arrays[planes] if planes else None)
 
     def lead(follower: dict[str, Any], memory: str, signature: str, **rest: Any) -> Lead:
         follower |= {"place": Place(*follower["place"]), "frame": frame(*follower["frame"])}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evtrackd.danet.config import ModelConfig
-from evtrackd.events.frames import WINDOW_US, EventFrame
+from evtrackd.events.frames import EventFrame
 from evtrackd.tracking.follower import Place
 from evtrackd.tracking.lead import Finding, Lead
 from evtrackd.tracking.search import Search, Wanted
@@ -43,6 +43,7 @@ class Target:
     whole: Place  # the last trusted box that did not touch the sensor's edge: the size to search for
     frame: EventFrame
     last_seen_us: int
+    grey_template: bool = False  # until it has one, the target is followed by events alone
     state: str = "coasting"
     doubted_us: int = 0
     rested_us: int = 0  # when it last lay still in a quiet spot
@@ -52,7 +53,7 @@ class Target:
     def update(self) -> Update:
         lost = self.state == "lost"
         follower = (self.trusted if lost else self.lead).follower
-        vx, vy = (speed * 1e6 / WINDOW_US for speed in follower.velocity)
+        vx, vy = (speed * 1e6 / self.frame.binning.window_us for speed in follower.velocity)
         confidence, velocity = (0.0, None) if lost else (self.lead.score, (vx, vy))
         return Update(
             self.name, self.frame.t_us, follower.place.xywh(), confidence, self.state, velocity, self.last_seen_us
@@ -82,7 +83,7 @@ class Target:
                 return replace(target, signature=SIGNATURE_MEMORY * self.signature + signature)._seen()
             return replace(target, home=self.home if lead.overlaps(self.home, reach=1.5) else None)._seen()
 
-        if self._left() and frame.t_us - self.last_seen_us >= LEAVING_WINDOWS * WINDOW_US:
+        if self._left() and frame.t_us - self.last_seen_us >= LEAVING_WINDOWS * config.window_us:
             return target.lost()
         doubted = stranger or finding.answer.held < limits.held
         doubted_us = self.doubted_us + frame.t_us - self.frame.t_us if doubted else 0

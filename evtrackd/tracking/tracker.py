@@ -8,17 +8,20 @@ from dataclasses import replace
 
 import numpy as np
 
+from evtrackd.danet.config import ModelConfig
 from evtrackd.errors import EvtrackdError
-from evtrackd.events.frames import WINDOW_US, EventFrame
+from evtrackd.events.frames import EventFrame
+from evtrackd.events.grey import STALE_US
 from evtrackd.events.support import support
 from evtrackd.inference.backend import Backend, Question, open_backend
 from evtrackd.protocol import check_name
-from evtrackd.tracking.follower import SMALLEST_BOX, Follower, Place, template_pixels
+from evtrackd.tracking.follower import SMALLEST_BOX, Follower, Place
 from evtrackd.tracking.lead import Finding, Lead
 from evtrackd.tracking.target import Target, Update
 
 SEARCH_CROPS = 4  # per window, shared by all lost targets
 POOR_TEMPLATE = 0.08  # support per pixel of the box, below which a better template is taken when one comes
+SETTLING_WINDOWS = 3  # until the velocity is good enough to find a moving target in a grey frame
 
 
 class Tracker:
@@ -39,17 +42,21 @@ class Tracker:
     ) -> None:
         self.backend: Backend = open_backend(model, device, threads, runtime)
         self.config = self.backend.weights.config
+        self.binning = self.config.binning
         self.targets: dict[str, Target] = {}
         self.findings: dict[str, Finding] = {}  # what the network last saw of each live target
 
     def start(self, target: str, box: Sequence[float], frame: EventFrame) -> Update:
         """Follow what lies in `box` (x, y, w, h) at the end of `frame`. A name in use is started afresh."""
-        frame = _checked(frame)
+        frame = _checked(self.config, frame)
         name, place = check_name(target, "target"), _start_place(box, frame)
         unknown = np.zeros(max(self.config.signature_size, 1), np.float32)
         lead = Lead(Follower(place, frame), np.zeros(self.config.memory_shape, np.float32), unknown)
-        kernel, shown = self._template(frame, place)
-        self.targets[name] = Target(name, kernel, shown, unknown, lead, lead, place, frame, frame.t_us)
+        shown = _density(frame, place)
+        # Only a target that is nearly still lies at the same place in the grey frame, which is older.
+        grey = frame.grey is not None and shown < POOR_TEMPLATE
+        kernel = self.backend.embed(lead.follower.template(self.config, grey))
+        self.targets[name] = Target(name, kernel, shown, unknown, lead, lead, place, frame, frame.t_us, grey)
         state = "tracking" if shown > 0 else "coasting"
         return self.targets[name].update()._replace(state=state, confidence=float(shown > 0))
 
@@ -64,13 +71,12 @@ class Tracker:
 
     def updates(self, frame: EventFrame) -> Iterator[Update]:
         """As `update`, but live targets are handed over before the search for lost ones begins."""
-        frame = _checked(frame)
+        frame = _checked(self.config, frame)
         for name, target in self.targets.items():
             if frame.t_us <= target.frame.t_us:
                 raise EvtrackdError(f"Frames must come in order: {frame.t_us} is not after {target.frame.t_us}.")
             if (frame.epoch, frame.sums.shape) != (target.frame.epoch, target.frame.sums.shape):
-                before = frame._replace(t_us=frame.t_us - WINDOW_US, sums=np.zeros_like(frame.sums))
-                self.targets[name] = replace(target.lost(), frame=before)
+                self.targets[name] = replace(target.lost(), frame=frame.blank(frame.t_us - self.config.window_us))
         lost = [target for target in self.targets.values() if target.state == "lost"]
         live = [target for target in self.targets.values() if target.state != "lost"]
         yield from self._keep(self._follow(live, frame))
@@ -90,8 +96,8 @@ class Tracker:
     def _keep(self, targets: list[Target]) -> Iterator[Update]:
         for target in targets:
             # The network knows steps of one window. At higher rates, those between are answered but not built upon.
-            if target.frame.t_us - self.targets[target.name].frame.t_us >= WINDOW_US:
-                self.targets[target.name] = self._with_better_template(target)
+            if target.frame.t_us - self.targets[target.name].frame.t_us >= self.config.window_us:
+                self.targets[target.name] = self._with_grey_template(self._with_better_template(target))
             yield target.update()
 
     def _follow(self, targets: list[Target], frame: EventFrame) -> list[Target]:
@@ -109,46 +115,65 @@ class Tracker:
         if not targets:
             return []
         # Lost targets take turns, each long enough to see its candidates through their trial.
-        turn = targets[frame.t_us // (8 * WINDOW_US) % len(targets)]
+        window_us = self.config.window_us
+        turn = targets[frame.t_us // (8 * window_us) % len(targets)]
         searched = []
         for target in targets:
-            crops = SEARCH_CROPS if target is turn and frame.t_us - target.frame.t_us >= WINDOW_US else 0
+            crops = SEARCH_CROPS if target is turn and frame.t_us - target.frame.t_us >= window_us else 0
             leads, search = target.leads_to_try(self.config, frame, crops)
             findings = self._ask([(target, lead) for lead in leads], frame)
             searched.append(target.searched(self.config, frame, search, findings))
         return searched
 
     def _ask(self, leads: list[tuple[Target, Lead]], frame: EventFrame) -> list[Finding]:
-        looks = [(target, lead, lead.follower.look(self.config, frame)) for target, lead in leads]
+        looks = [(target, lead, lead.follower.look(self.config, frame, target.grey_template)) for target, lead in leads]
         answers = self.backend.answer(
             [Question(look.crop, look.hints, t.kernel, lead.memory) for t, lead, look in looks]
         )
         return [Finding(lead, look, answer) for (_, lead, look), answer in zip(looks, answers, strict=True)]
 
-    def _template(self, frame: EventFrame, place: Place) -> tuple[np.ndarray, float]:
-        return self.backend.embed(template_pixels(self.config, frame.sums, place)), _density(frame, place)
-
     def _with_better_template(self, target: Target) -> Target:
         """A target that was boxed while still shows what it looks like only once it moves."""
         if target.template_support >= POOR_TEMPLATE or target.state != "tracking" or target.lead.score < 0.9:
             return target
-        place = target.lead.follower.place
-        if _density(target.frame, place) < 2 * target.template_support + 0.02:
+        shown = _density(target.frame, target.lead.follower.place)
+        if shown < 2 * target.template_support + 0.02:
             return target
-        kernel, shown = self._template(target.frame, place)
+        kernel = self.backend.embed(target.lead.follower.template(self.config, with_grey=False))
+        if target.grey_template:
+            kernel[self.config.width :] = target.kernel[self.config.width :]
         return replace(target, kernel=kernel, template_support=shown)
+
+    def _with_grey_template(self, target: Target) -> Target:
+        settled = target.state == "tracking" and target.lead.trial >= SETTLING_WINDOWS
+        if target.grey_template or not target.frame.grey or not settled:
+            return target
+        kernel = self.backend.embed(target.lead.follower.template(self.config, with_grey=True))
+        kernel[: self.config.width] = target.kernel[: self.config.width]
+        return replace(target, kernel=kernel, grey_template=True)
 
 
 def _density(frame: EventFrame, place: Place) -> float:
     return max(support(frame.sums, *place.xywh()) - 1, 0.0) / (place.w * place.h)
 
 
-def _checked(frame: EventFrame) -> EventFrame:
+def _checked(config: ModelConfig, frame: EventFrame) -> EventFrame:
     sums = np.asarray(frame.sums)
     if sums.ndim != 2 or not sums.size or sums.dtype.kind != "i":
         raise EvtrackdError(f"A frame's sums must be height x width signed integers, not {sums.dtype} {sums.shape}.")
-    # Always a copy: the next step reads this frame again, and the caller may have reused its array by then.
-    return frame._replace(sums=(sums if sums.itemsize <= 2 else sums.clip(-32767, 32767)).astype(np.int16, order="C"))
+    if frame.binning != config.binning:
+        raise EvtrackdError(
+            f"This model takes {config.binning}, not {frame.binning}; use read_frames(..., binning=tracker.binning)."
+        )
+    planes = None if config.representation == "polarity-sum" else np.array(frame.planes, order="C")
+    if planes is not None and (planes.dtype, planes.shape) != (np.int16, (config.binning.planes, *sums.shape)):
+        raise EvtrackdError(f"A frame's planes must be {config.binning.planes} x height x width, of int16.")
+    grey = frame.grey if config.uses_grey and frame.grey and 0 <= frame.grey.age_us(frame.t_us) <= STALE_US else None
+    if grey and (grey.image.dtype, grey.image.shape) != (np.uint8, sums.shape):
+        raise EvtrackdError(f"A grey frame must be uint8 and as large as the sums, not {grey.image.shape}.")
+    # Always copies: the next step reads this frame again, and the caller may have reused its arrays by then.
+    sums = (sums if sums.itemsize <= 2 else sums.clip(-32767, 32767)).astype(np.int16, order="C")
+    return frame._replace(sums=sums, planes=planes, grey=grey._replace(image=grey.image.copy()) if grey else None)
 
 
 def _start_place(box: Sequence[float], frame: EventFrame) -> Place:

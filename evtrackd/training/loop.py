@@ -1,6 +1,7 @@
 """A training run: seeded, resumable, on a time budget, in one process or under torchrun."""
 
 import copy
+import functools
 import json
 import logging
 import os
@@ -13,11 +14,12 @@ import numpy as np
 import torch
 from torch import distributed
 
-from evtrackd.danet.config import ARCHITECTURES, INPUT_CHANNELS, ModelConfig
+from evtrackd.danet.config import ModelConfig
 from evtrackd.danet.network import DANet
-from evtrackd.danet.weights import open_weights, save_weights
+from evtrackd.danet.weights import save_weights
 from evtrackd.errors import EvtrackdError
 from evtrackd.training.clips import Clip
+from evtrackd.training.first_weights import first_network
 from evtrackd.training.pool import FIRST_FILL, ClipPool
 from evtrackd.training.recipes import Recipe
 from evtrackd.training.trainer import Trainer
@@ -30,6 +32,7 @@ CHECKPOINT_EVERY_S = 120
 @dataclass(frozen=True)
 class Run:
     recipe: Recipe
+    config: ModelConfig
     out: Path
     device: str = "cpu"
     seed: int = 0
@@ -37,7 +40,6 @@ class Run:
     minutes: float | None = None  # the schedule is fitted into this time, in place of `recipe.steps`
     slice_minutes: float | None = None  # leave after this long; the same command goes on from there
     workers: int = 0
-    config: ModelConfig | None = None  # in place of the recipe's architecture
 
     @property
     def checkpoint(self) -> Path:
@@ -54,7 +56,7 @@ class Progress:
         return self.seconds / 60 / run.minutes if run.minutes else self.step / run.recipe.steps
 
 
-def train(run: Run, make_clip: Callable[[int], Clip]) -> Progress:
+def train(run: Run, make_clip: Callable[[ModelConfig, int], Clip]) -> Progress:
     """Train until the run is complete or its slice is over. `run.out` always holds usable weights."""
     slice_ends = time.monotonic() + 60 * (run.slice_minutes or np.inf)
     if run.out.exists() and not run.checkpoint.exists():
@@ -62,10 +64,11 @@ def train(run: Run, make_clip: Callable[[int], Clip]) -> Progress:
     run.out.parent.mkdir(parents=True, exist_ok=True)
     rank, ranks, device = _join_ranks(run.device)
     torch.manual_seed(run.seed)
-    network = _first_network(run).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = first_network(run.config, run.init, run.recipe.imagenet and not run.checkpoint.exists())
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     average = copy.deepcopy(network)
     saved = torch.load(run.checkpoint, device, weights_only=True) if run.checkpoint.exists() else None
-    if saved and _shapes(saved["parts"][0]) != _shapes(network.state_dict()):
+    if saved and saved["config"] != run.config.model_dump_json():
         raise EvtrackdError(f"{run.checkpoint} belongs to another network; choose another --out.")
     progress = Progress(**saved["progress"]) if saved else Progress()
     if progress.share_of(run) >= 1:
@@ -73,11 +76,12 @@ def train(run: Run, make_clip: Callable[[int], Clip]) -> Progress:
         return progress
 
     rng = np.random.default_rng([run.seed, rank, progress.step])
-    pool = ClipPool(make_clip, range(progress.clips * ranks + rank, 2**62, ranks), run.workers, rng)
+    numbers = range(progress.clips * ranks + rank, 2**62, ranks)
+    pool = ClipPool(functools.partial(make_clip, run.config), numbers, run.workers, rng)
     samples_per_step = run.recipe.batch * run.recipe.unroll
     pool.refresh_to(FIRST_FILL)
     trainer = Trainer(network, run.recipe, pool.draw, rng)
-    parts = [network, average, *trainer.optimizers]
+    parts: list[torch.nn.Module | torch.optim.Optimizer] = [network, average, *trainer.optimizers]
     for part, state in zip(parts, saved["parts"], strict=True) if saved else ():
         part.load_state_dict(state)
 
@@ -105,37 +109,6 @@ def train(run: Run, make_clip: Callable[[int], Clip]) -> Progress:
     if distributed.is_initialized():
         distributed.destroy_process_group()
     return progress
-
-
-def _shapes(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Size]:
-    return {name: tensor.shape for name, tensor in tensors.items()}
-
-
-def _first_network(run: Run) -> DANet:
-    if run.init:
-        return open_weights(run.init).load()
-    network = DANet(run.config or ARCHITECTURES[run.recipe.architecture])
-    if run.recipe.imagenet and network.config.backbone == "resnet18" and not run.checkpoint.exists():
-        _start_from_imagenet(network)
-    return network
-
-
-def _start_from_imagenet(network: DANet) -> None:
-    try:
-        from huggingface_hub import hf_hub_download
-    except ImportError:
-        raise EvtrackdError(
-            "The ImageNet start needs 'pip install huggingface-hub'; or --set imagenet=false."
-        ) from None
-    from safetensors.torch import load_file
-
-    tensors = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
-    # Each input channel is seen as a grey picture. The current window's signed sum leads, and the filters of
-    # the others are turned, so that the channels can be told apart from the first step.
-    grey = tensors["conv1.weight"].sum(1)
-    stem = [grey.rot90(channel, (1, 2)) * (1.0 if channel == 0 else 0.5) for channel in range(INPUT_CHANNELS)]
-    tensors["conv1.weight"] = torch.stack(stem, 1)
-    network.backbone.load_state_dict({name: tensors[name] for name in network.backbone.state_dict()})
 
 
 def _join_ranks(device: str) -> tuple[int, int, torch.device]:
@@ -166,6 +139,6 @@ def _blend(average: DANet, network: DANet, share: float) -> None:
 def _save(run: Run, progress: Progress, average: DANet, parts: list[object], ranks: int) -> None:
     history = run.recipe.model_dump() | {"steps": progress.step, "seed": run.seed, "processes": ranks}
     partial = run.checkpoint.with_suffix(".partial")
-    torch.save({"progress": asdict(progress), "parts": parts}, partial)
+    torch.save({"config": run.config.model_dump_json(), "progress": asdict(progress), "parts": parts}, partial)
     partial.replace(run.checkpoint)
     save_weights(average, run.out, json.dumps(history))

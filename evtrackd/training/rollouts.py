@@ -6,8 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from evtrackd.danet.config import ModelConfig
-from evtrackd.events.frames import WINDOW_US, EventFrame
-from evtrackd.tracking.follower import Follower, Look, Place, search_side, template_pixels
+from evtrackd.tracking.follower import Follower, Look, Place, search_side
 from evtrackd.training.clips import Clip
 
 MOST_OBJECTS = 8  # in a clip
@@ -19,6 +18,7 @@ class Rollout:
     clip: Clip
     target: int
     template: np.ndarray
+    with_grey: bool
     follower: Follower
     memory: np.ndarray
     looseness: np.ndarray  # people draw boxes loose or tight, and the tracker should keep to their style
@@ -32,21 +32,21 @@ class Rollout:
 
     @property
     def window(self) -> int:
-        return self.follower.frame.t_us // WINDOW_US
+        return self.clip.window_of(self.follower.frame)
 
     def look(self, config: ModelConfig, rng: Generator) -> Look:
-        stride = 2 if rng.random() < 0.02 and self.window + 10 < len(self.clip.sums) else 1  # a skipped window
+        stride = 2 if rng.random() < 0.02 and self.window + 10 < len(self.clip.frames) else 1  # a skipped window
         if rng.random() < 0.02 and not self.searching:
             self.follower = replace(self.follower, place=_jittered(rng, self.follower.place, 0.15))
         if self.unrest:
             self.push = 0.88 * self.push + 0.47 * self.unrest * (rng.normal(0, 0.8, 2) + rng.normal(-0.06, 0.6))
             place, (wider, taller) = self.follower.place, np.exp(self.push).tolist()
             self.follower = replace(self.follower, place=place._replace(w=place.w * wider, h=place.h * taller))
-        return self.follower.look(config, _frame(self.clip, self.window + stride))
+        return self.follower.look(config, self.clip.frames[self.window + stride], self.with_grey)
 
     def truth(self, look: Look) -> tuple[float, ...]:
         """The right answer, then whether the target is in the crop, and whether it is active."""
-        window = look.frame.t_us // WINDOW_US
+        window = self.clip.window_of(look.frame)
         box = self.clip.boxes[window, self.target]
         if np.isnan(box[0]):
             return (0.0,) * 6
@@ -59,9 +59,9 @@ class Rollout:
         """The crop at size x size: 1 on the target, 0 off it, and -1 where that is not known."""
         if self.clip.owner is None:
             return np.full((size, size), -1, np.float32)
-        owner = self.clip.owner[look.frame.t_us // WINDOW_US]
-        steps = ((np.arange(size) + 0.5) / size - 0.5) * look.crop.side
-        rows, columns = (np.floor(centre + steps).astype(int) for centre in (look.crop.cy, look.crop.cx))
+        owner = self.clip.owner[self.clip.window_of(look.frame)]
+        steps = ((np.arange(size) + 0.5) / size - 0.5) * look.crop.at.side
+        rows, columns = (np.floor(centre + steps).astype(int) for centre in (look.crop.at.cy, look.crop.at.cx))
         on_sensor = ((rows >= 0) & (rows < owner.shape[0]))[:, None] & (columns >= 0) & (columns < owner.shape[1])
         return (on_sensor & (owner.take(rows, 0, mode="clip").take(columns, 1, mode="clip") == self.target)).astype(
             np.float32
@@ -89,7 +89,7 @@ class Rollout:
             self.clip.signatures[self.target] = self.clip.signatures.get(self.target, 0) + np.sum(self.signatures, 0)
 
     def is_over(self, rng: Generator, steps_needed: int) -> bool:
-        if self.window + steps_needed >= len(self.clip.sums):
+        if self.window + steps_needed >= len(self.clip.frames):
             return True
         if self.searching:
             return self.steps >= SEARCH_STEPS
@@ -115,20 +115,22 @@ def start_rollout(config: ModelConfig, rng: Generator, clip: Clip, search_share:
     shown = start if rng.random() < 0.3 and not searching else int(rng.choice(np.flatnonzero(usable)))
     drawn = shown - 1 if rng.random() < 0.1 and shown and usable[shown - 1] else shown
     shown_at = place if shown == start else _place(clip.boxes[drawn, target], looseness)
-    template = template_pixels(config, clip.sums[shown], shown_at)
+    with_grey = clip.frames[shown].grey is not None
+    velocity = _velocity(clip, target, shown) * rng.normal(0.9, 0.25, 2)
+    template = Follower(shown_at, clip.frames[shown], tuple(velocity.tolist())).template(config, with_grey)
     if shown != start and rng.random() < 0.4:  # as after a long run that has left the box on a part of the target
         place = _jittered(rng, place, 0.1, 0.33)
     if searching:
-        start = int(rng.integers(len(clip.sums) - steps - 1))
+        start = int(rng.integers(len(clip.frames) - steps - 1))
         place = _search_place(config, rng, clip, target, start, shown_at)
-    follower = Follower(place, _frame(clip, start), anchored=not searching)
+    follower = Follower(place, clip.frames[start], anchored=not searching)
     memory, unrest = np.zeros(config.memory_shape, np.float32), rng.choice([0, 0, 0.03, 0.06])
-    return Rollout(clip, target, template, follower, memory, looseness, searching, unrest)
+    return Rollout(clip, target, template, with_grey, follower, memory, looseness, searching, unrest)
 
 
 def _search_place(config: ModelConfig, rng: Generator, clip: Clip, target: int, window: int, last: Place) -> Place:
     """Somewhere near the target, near another object, or anywhere."""
-    height, width = clip.sums.shape[1:]
+    height, width = clip.frames[0].sums.shape
     box = clip.boxes[window, target if rng.random() < 0.45 else rng.integers(clip.boxes.shape[1])]
     centre = rng.uniform(0, 1, 2) * (width, height)
     if not np.isnan(box[0]) and rng.random() < 0.85:
@@ -136,8 +138,9 @@ def _search_place(config: ModelConfig, rng: Generator, clip: Clip, target: int, 
     return last._replace(cx=float(centre[0].clip(0, width)), cy=float(centre[1].clip(0, height)))
 
 
-def _frame(clip: Clip, window: int) -> EventFrame:
-    return EventFrame(window * WINDOW_US, clip.sums[window])
+def _velocity(clip: Clip, target: int, window: int) -> np.ndarray:
+    before, now = clip.boxes[[max(window - 1, 0), max(window, 1)], target]
+    return np.nan_to_num(now[:2] + now[2:] / 2 - before[:2] - before[2:] / 2)
 
 
 def _place(box: np.ndarray, looseness: np.ndarray) -> Place:

@@ -60,7 +60,7 @@ class Trainer:
             memory = self._tensor(np.stack([rollout.memory for rollout in batch]))
             for _ in range(self.recipe.unroll):
                 looks = [rollout.look(config, self._rng) for rollout in batch]
-                crops = np.stack([look.crop.pixels(config.search_px, config.clip) for look in looks])
+                crops = np.stack([look.crop.pixels(config, config.search_px) for look in looks])
                 hints = np.stack([look.hints for look in looks])
                 truth = np.array([rollout.truth(look) for rollout, look in zip(batch, looks, strict=True)], np.float32)
                 prediction = self.network(self._tensor(crops), kernel, memory, self._tensor(hints))
