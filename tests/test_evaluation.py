@@ -7,6 +7,7 @@ import pytest
 from helpers import refused, succeeds, write_packets
 
 from evtrackd import read_frames
+from evtrackd.danet.config import ARCHITECTURES
 from evtrackd.evaluation.datasets import find_sequences
 from evtrackd.evaluation.metrics import curves
 from evtrackd.recording.aedat4 import Reader
@@ -86,7 +87,7 @@ def test_public_layouts_are_aligned_scored_and_trained_on(scene, tmp_path, layou
         result["mean"], abs=0.1
     )
     assert cv2.imread(str(tmp_path / "out/success.png")).std() > 10
-    assert RecordedClips([sequence], 0, 0)(0).active.mean() > 0.9
+    assert RecordedClips([sequence], 0, 0)(ARCHITECTURES["danet-s"], 0).active.mean() > 0.9
 
 
 def test_the_simulated_set_reports_attributes_and_a_targets_life():

@@ -87,7 +87,7 @@ def test_a_file_cut_short_gives_its_whole_packets_and_says_so(scene, tmp_path, t
         (lambda data: b"", "is empty"),
         (lambda data: b"hello" * 99, "not an aedat4"),
         (lambda data: data[:100], "header"),
-        (lambda data: data[:90_000] + bytes(4096) + data[94_096:], "damaged at byte"),
+        (lambda data: data[:90_000] + bytes(200_000) + data[290_000:], "damaged at byte"),
     ],
 )
 def test_a_bad_recording_gets_one_sentence_and_leaves_old_results_alone(scene, tmp_path, spoil, cause):

@@ -14,6 +14,7 @@ from evtrackd.tracking.target import Update
 from evtrackd.tracking.tracker import Tracker
 
 BUSY_SHARE = 0.8  # of each period; catching up needs what the live targets leave of it
+LONGEST_RUSH_S = 0.025  # with no time to spare, a start that is only this much work behind is caught up at once
 
 
 @dataclass
@@ -61,16 +62,23 @@ class Tracks:
         update = behind.start(name, request.box, frame)
         if len(names | {name}) > self._settings.max_targets:
             raise EvtrackdError(f"There are already {len(names)} targets, which is the limit.", "too_many_targets")
-        steps_a_period = (
-            len(self.live) + len(self.catching_up) + 1.5 * self._settings.period_us / frame.binning.window_us
-        )
-        overloaded = steps_a_period * self.step_s > BUSY_SHARE * self._settings.period_us / 1e6
-        if overloaded and frame is not self._history.newest and self.tracker.backend.device == "cpu":
+        assert self._history.newest
+        steps_behind = (self._history.newest.t_us - frame.t_us) / frame.binning.window_us
+        overloaded = self._is_overloaded()
+        if overloaded and steps_behind * self.step_s > LONGEST_RUSH_S:
             raise EvtrackdError("The tracker is too busy ever to catch up; start from now.", "too_slow")
         track = self.catching_up[name] = Track(next(self._ids), update, behind=behind)
         if frame is self._history.newest:
             self._take_up(name)
+        while overloaded and name in self.catching_up:
+            self.catch_up_one_step(name)
         return Started(target=name, track_id=track.track_id, t_us=frame.t_us)
+
+    def _is_overloaded(self) -> bool:
+        """Whether spare time is too short for one more target to gain on the present."""
+        period_us = self._settings.period_us
+        steps = len(self.live) + len(self.catching_up) + 1.5 * period_us / self.tracker.binning.window_us
+        return self.tracker.backend.device == "cpu" and steps * self.step_s > BUSY_SHARE * period_us / 1e6
 
     def stop(self, name: str) -> None:
         if self.catching_up.pop(name, None) and name not in self.live:
@@ -79,8 +87,8 @@ class Tracks:
         self._stopped.append(self.live.pop(name))
         self._journal("stop", target=name)
 
-    def catch_up_one_step(self) -> None:
-        name, track = next(iter(self.catching_up.items()))
+    def catch_up_one_step(self, name: str) -> None:
+        track = self.catching_up[name]
         assert track.behind and self._history.newest
         target = track.behind.targets[name]
         t_us = target.frame.t_us + round_up(self.tracker.binning.window_us, self._settings.period_us)
@@ -109,9 +117,8 @@ class Tracks:
             yield self.live[update.target].next(update)
         if self.tracker.findings and not searching:
             took = (time.thread_time() - began) / len(self.tracker.findings)
-            self.step_s += 0.05 * (
-                min(took, 3 * self.step_s) - self.step_s
-            )  # one stall says little about the next step
+            # One stall says little about the next step.
+            self.step_s += 0.05 * (min(took, 3 * self.step_s) - self.step_s)
 
     def interrupt(self, t_us: int) -> Iterator[Track]:
         yield from self.last_words(t_us)

@@ -68,11 +68,9 @@ class Worker:
             if busy:
                 spare_until = began + BUSY_SHARE * self._period_us / 1e6
             busy |= self._obey_one()
-            # Catching up stops in time for the next window; with no camera there is none to wait for.
-            if self.tracks.catching_up and (
-                busy or not self._binner or time.monotonic() + self.tracks.step_s < spare_until
-            ):
-                self.tracks.catch_up_one_step()
+            # Catching up begins no step just before the next window; with no camera there is none to wait for.
+            if self.tracks.catching_up and (busy or not self._binner or time.monotonic() < spare_until):
+                self.tracks.catch_up_one_step(next(iter(self.tracks.catching_up)))
                 busy = True
             self._previews.serve()
             self.recorder.supervise()
