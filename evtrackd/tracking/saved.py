@@ -14,8 +14,9 @@ from evtrackd.tracking.follower import Follower, Place
 from evtrackd.tracking.lead import Lead
 from evtrackd.tracking.search import Search
 from evtrackd.tracking.target import Target
+from evtrackd.tracking.template import Template
 
-_PLAIN_FIELDS = ("name", "template_support", "grey_template", "last_seen_us", "state", "doubted_us", "rested_us")
+_PLAIN_FIELDS = ("name", "last_seen_us", "state", "doubted_us", "rested_us")
 
 
 def dump_target(target: Target) -> bytes:
@@ -37,7 +38,9 @@ def dump_target(target: Target) -> bytes:
         return lead._asdict() | {"follower": follower, "memory": array(lead.memory), "signature": array(lead.signature)}
 
     fields = {name: getattr(target, name) for name in (*_PLAIN_FIELDS, "whole")}
-    fields |= {"kernel": array(target.kernel), "signature": array(target.signature), "frame": frame(target.frame)}
+    kernel, first, density, grey = target.template
+    fields["template"] = [array(kernel), array(first), density, grey]
+    fields |= {"signature": array(target.signature), "frame": frame(target.frame)}
     fields["leads"] = [lead(each) for each in (target.lead, target.trusted, *target.search.candidates)]
     fields["home"] = target.home and lead(target.home)
     fields |= {"others": [array(each) for each in target.search.others], "cursor": target.search.cursor}
@@ -60,8 +63,9 @@ def load_target(path: Path) -> Target:
         return Lead(Follower(**follower), arrays[memory], arrays[signature], **rest)
 
     current, trusted, *candidates = (lead(**each) for each in fields["leads"])
+    kernel, first, density, grey = fields["template"]
     return Target(
-        kernel=arrays[fields["kernel"]],
+        template=Template(arrays[kernel], arrays[first], density, grey),
         lead=current,
         trusted=trusted,
         whole=Place(*fields["whole"]),

@@ -10,6 +10,7 @@ from evtrackd.events.frames import EventFrame
 from evtrackd.tracking.follower import Place
 from evtrackd.tracking.lead import Finding, Lead
 from evtrackd.tracking.search import Search, Wanted
+from evtrackd.tracking.template import Template
 
 REST_AFTER_US = 150_000  # unseen for this long in a quiet spot, a target is at rest and the network is spared
 DOUBT_US = 300_000  # doubted for this long, it is lost
@@ -35,15 +36,13 @@ class Update(NamedTuple):
 @dataclass(frozen=True)
 class Target:
     name: str
-    kernel: np.ndarray
-    template_support: float
+    template: Template
     signature: np.ndarray
     lead: Lead
     trusted: Lead  # the lead when the target was last seen
     whole: Place  # the last trusted box that did not touch the sensor's edge: the size to search for
     frame: EventFrame
     last_seen_us: int
-    grey_template: bool = False  # until it has one, the target is followed by events alone
     state: str = "coasting"
     doubted_us: int = 0
     rested_us: int = 0  # when it last lay still in a quiet spot

@@ -12,16 +12,14 @@ from evtrackd.danet.config import ModelConfig
 from evtrackd.errors import EvtrackdError
 from evtrackd.events.frames import EventFrame
 from evtrackd.events.grey import STALE_US
-from evtrackd.events.support import support
 from evtrackd.inference.backend import Backend, Question, open_backend
 from evtrackd.protocol import check_name
 from evtrackd.tracking.follower import SMALLEST_BOX, Follower, Place
 from evtrackd.tracking.lead import Finding, Lead
 from evtrackd.tracking.target import Target, Update
+from evtrackd.tracking.template import Template
 
 SEARCH_CROPS = 4  # per window, shared by all lost targets
-POOR_TEMPLATE = 0.08  # support per pixel of the box, below which a better template is taken when one comes
-SETTLING_WINDOWS = 3  # until the velocity is good enough to find a moving target in a grey frame
 
 
 class Tracker:
@@ -52,13 +50,10 @@ class Tracker:
         name, place = check_name(target, "target"), _start_place(box, frame)
         unknown = np.zeros(max(self.config.signature_size, 1), np.float32)
         lead = Lead(Follower(place, frame), np.zeros(self.config.memory_shape, np.float32), unknown)
-        shown = _density(frame, place)
-        # Only a target that is nearly still lies at the same place in the grey frame, which is older.
-        grey = frame.grey is not None and shown < POOR_TEMPLATE
-        kernel = self.backend.embed(lead.follower.template(self.config, grey))
-        self.targets[name] = Target(name, kernel, shown, unknown, lead, lead, place, frame, frame.t_us, grey)
-        state = "tracking" if shown > 0 else "coasting"
-        return self.targets[name].update()._replace(state=state, confidence=float(shown > 0))
+        template = Template.taken(self.backend, lead.follower)
+        self.targets[name] = Target(name, template, unknown, lead, lead, place, frame, frame.t_us)
+        shows = template.density > 0
+        return self.targets[name].update()._replace(state="tracking" if shows else "coasting", confidence=float(shows))
 
     def stop(self, target: str) -> None:
         if self.targets.pop(target, None) is None:
@@ -81,6 +76,10 @@ class Tracker:
         live = [target for target in self.targets.values() if target.state != "lost"]
         yield from self._keep(self._follow(live, frame))
         yield from self._keep(self._search(lost, frame))
+        for name, target in self.targets.items():  # last, so that no box waits for it
+            if target.state == "tracking" and target.frame is frame:
+                template = target.template.renewed(self.backend, target.lead, sure=not target.home)
+                self.targets[name] = target if template is target.template else replace(target, template=template)
 
     def interrupt(self, t_us: int) -> list[Update]:
         """The camera is gone, and with it every target."""
@@ -97,7 +96,7 @@ class Tracker:
         for target in targets:
             # The network knows steps of one window. At higher rates, those between are answered but not built upon.
             if target.frame.t_us - self.targets[target.name].frame.t_us >= self.config.window_us:
-                self.targets[target.name] = self._with_grey_template(self._with_better_template(target))
+                self.targets[target.name] = target
             yield target.update()
 
     def _follow(self, targets: list[Target], frame: EventFrame) -> list[Target]:
@@ -126,35 +125,11 @@ class Tracker:
         return searched
 
     def _ask(self, leads: list[tuple[Target, Lead]], frame: EventFrame) -> list[Finding]:
-        looks = [(target, lead, lead.follower.look(self.config, frame, target.grey_template)) for target, lead in leads]
+        looks = [(target, lead, lead.follower.look(self.config, frame, target.template.grey)) for target, lead in leads]
         answers = self.backend.answer(
-            [Question(look.crop, look.hints, t.kernel, lead.memory) for t, lead, look in looks]
+            [Question(look.crop, look.hints, t.template.kernel, lead.memory) for t, lead, look in looks]
         )
         return [Finding(lead, look, answer) for (_, lead, look), answer in zip(looks, answers, strict=True)]
-
-    def _with_better_template(self, target: Target) -> Target:
-        """A target that was boxed while still shows what it looks like only once it moves."""
-        if target.template_support >= POOR_TEMPLATE or target.state != "tracking" or target.lead.score < 0.9:
-            return target
-        shown = _density(target.frame, target.lead.follower.place)
-        if shown < 2 * target.template_support + 0.02:
-            return target
-        kernel = self.backend.embed(target.lead.follower.template(self.config, with_grey=False))
-        if target.grey_template:
-            kernel[self.config.width :] = target.kernel[self.config.width :]
-        return replace(target, kernel=kernel, template_support=shown)
-
-    def _with_grey_template(self, target: Target) -> Target:
-        settled = target.state == "tracking" and target.lead.trial >= SETTLING_WINDOWS
-        if target.grey_template or not target.frame.grey or not settled:
-            return target
-        kernel = self.backend.embed(target.lead.follower.template(self.config, with_grey=True))
-        kernel[: self.config.width] = target.kernel[: self.config.width]
-        return replace(target, kernel=kernel, grey_template=True)
-
-
-def _density(frame: EventFrame, place: Place) -> float:
-    return max(support(frame.sums, *place.xywh()) - 1, 0.0) / (place.w * place.h)
 
 
 def _checked(config: ModelConfig, frame: EventFrame) -> EventFrame:
