@@ -38,14 +38,17 @@ def as_frames(shots: list[Shot]) -> list[EventFrame]:
     return [shot.frame for shot in shots]
 
 
-def side_by_side(steps: dict[str, Callable[[int], object]], count: int, turn: int = 10) -> dict[str, float]:
-    """Median milliseconds a step. The contenders take turns, so that all meet the same machine."""
+def side_by_side(steps: dict[str, Callable[[int], object]], count: int, turn: int = 8) -> dict[str, float]:
+    """Milliseconds a step. The contenders take turns, so that all meet the same machine.
+
+    It is the median of the turns' means, which counts work that is done only every few steps.
+    """
     times: dict[str, list[float]] = {name: [] for name in steps}
     for first, (name, step) in itertools.product(range(1, count, turn), steps.items()):
-        for index in range(first, min(first + turn, count)):
-            began = time.perf_counter()
+        began, indices = time.perf_counter(), range(first, min(first + turn, count))
+        for index in indices:
             step(index)
-            times[name].append(time.perf_counter() - began)
+        times[name].append((time.perf_counter() - began) / len(indices))
     return {name: 1e3 * float(np.median(each)) for name, each in times.items()}
 
 

@@ -1,5 +1,7 @@
 """Every runtime against eager torch. `make gpu-check` runs this file, so it needs no dv-processing."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -10,10 +12,11 @@ from safetensors.torch import load_file, save_file
 from evtrackd import EvtrackdError, Tracker
 from evtrackd.danet.config import ARCHITECTURES
 from evtrackd.danet.network import DANet
-from evtrackd.danet.weights import open_weights
+from evtrackd.danet.weights import open_weights, save_weights
 from evtrackd.inference.crops import Crop, Geometry
 from evtrackd.inference.device_crops import crop_pixels
 from evtrackd.inference.torchscript import TorchScriptBackend
+from evtrackd.training.first_weights import first_network
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
@@ -46,6 +49,23 @@ def test_the_cuda_path_agrees_as_far_as_a_cpu_can_run_it(tracker, shots):
     tracker.backend = TorchScriptBackend(tracker.backend.weights, "cpu", 1, torch.float16, batches=(1, 4))
     pixels, confidence = disagreement(tracker, shots, targets=7)
     assert pixels < 0.5 and confidence < 0.02
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+def test_half_precision_agrees_on_voxels_and_grey_frames(tmp_path, device):
+    settings = {"representation": "voxel-grid", "motion_input": "both"}
+    config = ARCHITECTURES["danet-s"].model_copy(update=settings)
+    torch.manual_seed(0)
+    save_weights(first_network(config, "danet-s", imagenet=False), tmp_path / "weights")
+    tracker, shots = Tracker(tmp_path / "weights", device, 1, "torchscript"), busy_shots(12, binning=config.binning)[8:]
+    tracker.backend = TorchScriptBackend(tracker.backend.weights, device, 1, torch.float16, batches=(2,))
+    for each in (tracker, twin := eager_twin(tracker)):
+        each.start("moving", shots[0].boxes[0], shots[0].frame)
+        target = each.targets["moving"]
+        each.targets["moving"] = replace(target, template=target.template._replace(grey=True))
+    [ours], [eager] = (each.update(shots[1].frame) for each in (tracker, twin))
+    assert (*ours.box, 25 * ours.confidence) == pytest.approx((*eager.box, 25 * eager.confidence), abs=0.5)
+    assert tracker.findings["moving"].look.crop.grey is not None
 
 
 @needs_gpu

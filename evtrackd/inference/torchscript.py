@@ -5,7 +5,7 @@ All but the graph and the pinning also runs on a CPU. This is the only file that
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -39,14 +39,14 @@ class TorchScriptBackend:
         self._sizes = batches or (CUDA_BATCHES if device == "cuda" else (1,))
         self._network = weights.load().to(device, self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         embed = Embed(self._network)
-        self._embed = _freeze(embed, embed.example()["template"].to(device, self._dtype))
+        self._template = embed.example()["template"].to(device, self._dtype)
+        self._embed = _Frozen(embed, self._template)
         self._shape = (0, 0)
         self._batches: list[_Batch] = []
 
-    @torch.no_grad()
     def embed(self, template: np.ndarray) -> np.ndarray:
-        with torch.jit.optimized_execution(False):
-            return self._embed(torch.from_numpy(template)[None].to(self.device, self._dtype))[0].float().cpu().numpy()
+        self._template.copy_(torch.from_numpy(template))
+        return self._embed(1)[0]
 
     def answer(self, questions: Sequence[Question]) -> list[Answer]:
         answers = []
@@ -85,7 +85,6 @@ class _CropAndStep(nn.Module):
 class _Batch:
     """Fixed buffers and a frozen graph for up to `size` questions about one frame."""
 
-    @torch.no_grad()
     def __init__(self, step: _CropAndStep, size: int, shape: tuple[int, int], device: str) -> None:
         self.size, self._config, cuda = size, step.config, device == "cuda"
         self._host_frames = torch.zeros(
@@ -94,30 +93,8 @@ class _Batch:
         self._host_rows = torch.zeros(size, sum(step.widths), pin_memory=cuda)
         self._host_rows[:, 1:8] = 64  # unused rows still need a crop with a size
         self._frames, self._rows = self._host_frames.to(device), self._host_rows.to(device)
-        self._module = _freeze(step, self._frames, self._rows)
-        self._output = self._run()
-        self._host_output = torch.zeros(self._output.shape, pin_memory=cuda)
-        self._graph = self._capture() if cuda else None
+        self._step = _Frozen(step, self._frames, self._rows)
 
-    def _run(self) -> Tensor:
-        # The profiling executor would recompile during the first few calls, which a robot feels as stalls.
-        with torch.jit.optimized_execution(False):
-            return self._module(self._frames, self._rows)
-
-    def _capture(self) -> torch.cuda.CUDAGraph:
-        stream = torch.cuda.Stream()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
-            for _ in range(3):  # cuDNN and cuBLAS allocate on first use, which a capture forbids
-                self._run()
-        torch.cuda.current_stream().wait_stream(stream)
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
-            self._output = self._run()
-        graph.replay()
-        return graph
-
-    @torch.no_grad()
     def answer(self, questions: Sequence[Question]) -> list[Answer]:
         frames, rows = self._host_frames.numpy(), self._host_rows.numpy()
         frames[NOW] = questions[0].crop.planes
@@ -134,17 +111,48 @@ class _Batch:
         used = slice(NOW if grey is None else GREY, LAST + len(slots))
         self._frames[used].copy_(self._host_frames[used], non_blocking=True)
         self._rows.copy_(self._host_rows, non_blocking=True)
-        if self._graph:
-            self._graph.replay()
-        else:
-            self._output = self._run()
-        output = self._host_output.copy_(self._output).numpy()[: len(questions)].copy()  # waits for the device
+        output = self._step(len(questions))
         memory_at = -math.prod(self._config.memory_shape)
         heat_at = memory_at - self._config.cells**2
         return [Answer.unpack(self._config, row[:heat_at], row[heat_at:memory_at], row[memory_at:]) for row in output]
 
 
-def _freeze(module: nn.Module, *example: Tensor) -> Callable[..., Tensor]:
-    with warnings.catch_warnings(), torch.no_grad():
-        warnings.simplefilter("ignore")  # TorchScript is deprecated, which users can do nothing about
-        return torch.jit.freeze(torch.jit.trace(module.eval(), example, check_trace=False))
+class _Frozen:
+    """A module as frozen TorchScript that reads fixed buffers. On CUDA a call replays a captured graph."""
+
+    @torch.no_grad()
+    def __init__(self, module: nn.Module, *inputs: Tensor) -> None:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # TorchScript is deprecated, which users can do nothing about
+            self._module = torch.jit.freeze(torch.jit.trace(module.eval(), inputs, check_trace=False))
+        self._inputs, cuda = inputs, inputs[0].is_cuda
+        self._output = self._run()
+        self._host_output = torch.zeros(self._output.shape, pin_memory=cuda)
+        self._graph = self._capture() if cuda else None
+
+    @torch.no_grad()
+    def __call__(self, rows: int) -> np.ndarray:
+        """The first `rows` of the output, for what the buffers hold now."""
+        if self._graph:
+            self._graph.replay()
+        else:
+            self._output = self._run()
+        return self._host_output.copy_(self._output).numpy()[:rows].copy()  # waits for the device
+
+    def _run(self) -> Tensor:
+        # The profiling executor would recompile during the first few calls, which a robot feels as stalls.
+        with torch.jit.optimized_execution(False):
+            return self._module(*self._inputs)
+
+    def _capture(self) -> torch.cuda.CUDAGraph:
+        stream = torch.cuda.Stream()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            for _ in range(3):  # cuDNN and cuBLAS allocate on first use, which a capture forbids
+                self._run()
+        torch.cuda.current_stream().wait_stream(stream)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            self._output = self._run()
+        graph.replay()
+        return graph
