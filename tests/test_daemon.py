@@ -4,6 +4,7 @@ import asyncio
 import json
 import time
 import urllib.request
+from types import SimpleNamespace
 
 import cv2
 import msgpack
@@ -13,8 +14,11 @@ import zmq
 from camera import Player
 from helpers import CAR, box_of, boxes_until, cli, free_port, refused, rows_of, start_on, succeeds, until
 
-from evtrackd import AsyncClient, Client, EvtrackdError
+from evtrackd import AsyncClient, Client, EvtrackdError, read_frames
 from evtrackd.daemon.child import ChildDaemon, first_window
+from evtrackd.daemon.settings import Settings
+from evtrackd.daemon.tracks import Tracks
+from evtrackd.protocol import StartRequest
 from evtrackd.sources.simulated import SimulatedSource
 
 true_box = SimulatedSource().target_box
@@ -272,3 +276,16 @@ def test_a_worker_that_cannot_keep_up_skips_and_refuses_to_catch_up(launch):
     with pytest.raises(EvtrackdError) as refusal:
         daemon.start((100, 100, 60, 60), t_us=status.epoch_t_us)
     assert refusal.value.code == "too_slow"
+
+
+def test_a_busy_worker_still_takes_a_start_that_is_a_moment_old(tracker, scene):
+    frames = {frame.t_us: frame for frame in read_frames(scene)}
+    history = SimpleNamespace(newest=frames[1_000_000], frame=frames.get, template_frame=frames.get)
+    tracks = Tracks(Settings().fitted_to(25_000), tracker, history, lambda *_, **__: None)
+    tracks.step_s = 0.004
+    for _ in range(4):
+        tracks.start(StartRequest(box=(9, 9, 30, 30), t_us=1_000_000))
+    tracks.start(StartRequest(box=(9, 9, 30, 30), target="recent", t_us=900_000))
+    assert not tracks.catching_up and tracker.targets["recent"].frame.t_us == 1_000_000
+    with pytest.raises(EvtrackdError, match="too busy"):
+        tracks.start(StartRequest(box=(9, 9, 30, 30), t_us=500_000))

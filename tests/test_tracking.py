@@ -57,6 +57,15 @@ def test_a_box_drawn_round_a_still_object_works_once_it_moves(tracker):
     assert updates[-1].state == "tracking" and is_on(updates[-1], path[-1])
 
 
+def test_the_template_follows_a_change_of_direction_but_keeps_the_first_look(tracker):
+    path = [(50 + 3 * i, 60) for i in range(4)] + [(59, 60 + 3 * i) for i in range(1, 44)]
+    follow(tracker, path)
+    template, config = tracker.targets["block"].template, tracker.config
+    latest = tracker.backend.embed(tracker.targets["block"].lead.follower.template(config, with_grey=False))
+    change = (latest - template.first).ravel()
+    assert (template.kernel - template.first).ravel() @ change / (change @ change) == pytest.approx(0.45, abs=0.1)
+
+
 def test_a_target_that_leaves_is_lost_and_found_again_but_a_stranger_is_not_taken(tracker):
     path = [(200 + 5 * i, 100) for i in range(32)] + [None] * 50 + [(-35 + 5 * i, 170) for i in range(24)]
     updates = follow(tracker, path, others=lambda i: [((60 + 2 * i, 20), np.full((45, 14), 1.5))])
@@ -102,7 +111,7 @@ def test_the_car_is_followed_past_the_oncoming_one(cars, tmp_path):
 
 def test_accuracy_on_real_sequences_has_not_fallen(real_data):
     scores = json.loads(succeeds("eval", real_data / "labelled", "--json"))["sequences"]
-    assert scores["dove"]["AUC"] > 60 and scores["star"]["AUC"] > 50 and scores["traffic-car5"]["AUC"] > 70
+    assert scores["dove"]["AUC"] > 62 and scores["star"]["AUC"] > 55 and scores["traffic-car5"]["AUC"] > 70
 
 
 def test_higher_rates_add_boxes_between_the_same_ones(scene):

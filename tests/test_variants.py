@@ -83,10 +83,12 @@ def test_the_resnets_that_need_no_narrowing_have_the_papers_parameters():
         assert millions(VARIANTS[name]) == pytest.approx(VARIANTS[name].paper_millions, rel=0.01)
 
 
-@pytest.mark.parametrize("study", ["loss-weights", "representations"])
-def test_a_study_prints_its_table(scene, tmp_path, study):
-    output = succeeds("study", study, "--out", tmp_path, "--data", scene, "--test", scene, "--steps", 1, *QUICK)
-    assert [line.split("  ")[0] for line in output.splitlines()[1:]] == [variant.name for variant in STUDIES[study]]
+def test_a_study_trains_each_variant_as_set_and_prints_its_table(scene, tmp_path, monkeypatch):
+    monkeypatch.setitem(STUDIES, "short", [STUDIES["loss-weights"][2], VARIANTS["event-count"]])
+    output = succeeds("study", "short", "--out", tmp_path, "--data", scene, "--test", scene, "--steps", 1, *QUICK)
+    assert [line.split("  ")[0] for line in output.splitlines()[1:]] == ["IoU 2, L1 1", "event-count"]
+    assert b'iou_weight\\": 2,' in (tmp_path / "short-0.safetensors").read_bytes()
+    assert open_weights(tmp_path / "short-1.safetensors").config.representation == "event-count"
 
 
 @pytest.mark.parametrize(

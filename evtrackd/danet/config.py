@@ -21,9 +21,8 @@ class Thresholds(BaseModel):
 
     seen: float = Field(0.25, ge=0, le=1)  # from here a target is `tracking`
     held: float = Field(0.2, ge=0, le=1)  # below this the box is doubted, and soon `lost`
-    found: float = Field(0.5, ge=0, le=1)  # what a candidate must score to end a search
-    same: float = Field(0.62, ge=-1, le=1)  # and how like the target's its signature must be
-    surely_same: float = Field(0.88, ge=-1, le=1)  # or this, where the target is not to be expected
+    found: float = Field(0.65, ge=0, le=1)  # the evidence, of score and signature, that ends a search
+    surely_found: float = Field(0.88, ge=0, le=1)  # or this, where the target is not to be expected
     stranger: float = Field(0.7, ge=-1, le=1)  # what carries off a resting target's box is below this a passer-by
 
 

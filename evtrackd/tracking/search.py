@@ -18,6 +18,8 @@ BUSY_SUPPORT = 6
 TRIAL_WINDOWS = 4  # the fewest that a candidate is followed for before it is believed
 LONGEST_TRIAL = 12
 TRIAL_FLOOR = 0.15
+HOPEFUL_LIKENESS = 0.42  # from here a trial goes on
+SCORE_SHARE = 0.4  # of the evidence for a candidate; the rest is its signature's likeness
 LARGEST_GROWTH = 2.2  # either way, of a candidate's size over the target's
 ROLL_CALL_US = 1_000_000  # after a target leaves, what is in mid-frame for this long must be something else
 MOST_OTHERS = 8
@@ -80,10 +82,11 @@ class Search(NamedTuple):
                 if wanted.left and wanted.missing_us < ROLL_CALL_US and not _may_have_entered(lead):
                     others = (*others, lead.signature)[-MOST_OTHERS:] if rival < 0.95 else others
                     continue
-                same = limits.same if wanted.is_expected_at(lead) else limits.surely_same
-                if lead.score >= limits.found and likeness >= max(same, rival) and wanted.has_size_of(lead):
+                evidence = SCORE_SHARE * lead.score + (1 - SCORE_SHARE) * likeness
+                needed = limits.found if wanted.is_expected_at(lead) else limits.surely_found
+                if evidence >= needed and likeness >= rival and wanted.has_size_of(lead):
                     return lead
-            hopeful = likeness >= max(limits.same - 0.2, rival - 0.05)
+            hopeful = likeness >= max(HOPEFUL_LIKENESS, rival - 0.05)
             if lead.trial < (LONGEST_TRIAL if hopeful else TRIAL_WINDOWS):
                 kept.append(lead)
         return self._replace(candidates=tuple(kept), others=others)
