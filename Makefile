@@ -10,7 +10,7 @@ demo: $(SETUP)
 	$(EVTRACKD) demo
 
 test: $(SETUP)
-	$(PYTHON) -m pytest -ra
+	$(PYTHON) -m pytest -ra -n 2 --dist loadgroup
 
 lint: $(SETUP)
 	$(PYTHON) -m ruff check .

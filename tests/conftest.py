@@ -18,6 +18,25 @@ settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=
 settings.load_profile("seeded")
 
 
+LIVE_FILES = {"test_console", "test_daemon", "test_faults", "test_shipping", "test_sources"}
+
+
+def runs_in_real_time(test):
+    return test.path.stem in LIVE_FILES or "launch" in test.fixturenames
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One process runs what has to keep a camera's pace, and the other computes in the time that is left."""
+    for test in items:
+        test.add_marker(pytest.mark.xdist_group("live" if runs_in_real_time(test) else "computing"))
+
+
+def pytest_runtest_setup(item):
+    if "PYTEST_XDIST_WORKER" in os.environ and not runs_in_real_time(item):
+        os.setpriority(os.PRIO_PROCESS, 0, 19)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = Path(os.environ.get("EVTRACKD_TEST_DATA", Path(__file__).parents[2] / "shared/data")).absolute()
