@@ -52,7 +52,7 @@ def cars(real_data):
 
 @pytest.fixture(scope="session")
 def loaded_tracker():
-    return Tracker(device="cpu")
+    return Tracker(device="cpu", threads=2)
 
 
 @pytest.fixture

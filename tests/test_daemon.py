@@ -282,7 +282,7 @@ def test_a_busy_worker_still_takes_a_start_that_is_a_moment_old(tracker, scene):
     frames = {frame.t_us: frame for frame in read_frames(scene)}
     history = SimpleNamespace(newest=frames[1_000_000], frame=frames.get, template_frame=frames.get)
     tracks = Tracks(Settings().fitted_to(25_000), tracker, history, lambda *_, **__: None)
-    tracks.step_s = 0.004
+    tracks.step_s = 0.006
     for _ in range(4):
         tracks.start(StartRequest(box=(9, 9, 30, 30), t_us=1_000_000))
     tracks.start(StartRequest(box=(9, 9, 30, 30), target="recent", t_us=900_000))

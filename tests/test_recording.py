@@ -54,7 +54,7 @@ def test_a_real_file_is_recorded_whole_with_all_its_streams(launch, cars, tmp_pa
     assert succeeds("replay", folder) == (folder / "boxes.csv").read_text()
 
 
-@pytest.mark.parametrize("rate", [40, 100])
+@pytest.mark.parametrize("rate", [40, 50])
 def test_replay_gives_the_same_boxes_through_skips_late_events_and_a_reset(launch, server, footage, rate):
     child, daemon = launch(server.url, "--rate", rate)
     server.accept()

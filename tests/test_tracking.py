@@ -131,9 +131,11 @@ def test_a_target_does_not_depend_on_others_or_on_the_callers_array(tracker, sce
     tracker.start("a", box, frames[0])
     crowded.start("a", box, frames[0]._replace(sums=buffer))
     crowded.start("b", (30, 20, 50, 50), frames[0])
+    crowded.start("twin", box, frames[0])
     for frame in frames[1:]:
         buffer[:] = frame.sums
-        assert crowded.update(frame._replace(sums=buffer))[0] == tracker.update(frame)[0]
+        first, _, twin = crowded.update(frame._replace(sums=buffer))
+        assert first == twin._replace(target="a") == tracker.update(frame)[0]
         (tmp_path / "state").write_bytes(dump_target(tracker.targets["a"]))
         tracker.targets["a"] = load_target(tmp_path / "state")
 

@@ -1,6 +1,7 @@
 """The daemon's targets: starting, catching up, stepping and stopping them. Only the worker's thread comes here."""
 
 import itertools
+import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -77,8 +78,11 @@ class Tracks:
     def _is_overloaded(self) -> bool:
         """Whether spare time is too short for one more target to gain on the present."""
         period_us = self._settings.period_us
-        steps = len(self.live) + len(self.catching_up) + 1.5 * period_us / self.tracker.binning.window_us
+        steps = self._rounds(len(self.live) + len(self.catching_up)) + 1.5 * period_us / self.tracker.binning.window_us
         return self.tracker.backend.device == "cpu" and steps * self.step_s > BUSY_SHARE * period_us / 1e6
+
+    def _rounds(self, targets: int) -> int:
+        return math.ceil(targets / self.tracker.backend.lanes)
 
     def stop(self, name: str) -> None:
         if self.catching_up.pop(name, None) and name not in self.live:
@@ -116,7 +120,7 @@ class Tracks:
         for update in self.tracker.updates(frame):
             yield self.live[update.target].next(update)
         if self.tracker.findings and not searching:
-            took = (time.thread_time() - began) / len(self.tracker.findings)
+            took = (time.thread_time() - began) / self._rounds(len(self.tracker.findings))
             # One stall says little about the next step.
             self.step_s += 0.05 * (min(took, 3 * self.step_s) - self.step_s)
 

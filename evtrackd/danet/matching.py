@@ -34,8 +34,9 @@ class Matching(nn.Module):
             nn.init.zeros_(layer.weight)
 
     def forward(self, search: Tensor) -> Tensor:
-        pooled = functional.avg_pool2d(search, self.pooling, ceil_mode=True)
-        now, before = (signed.sum(1) for signed in pooled[:, :-1:2].chunk(2, 1))
+        used = torch.cat([search[:, at : at + 1] for at in range(0, int(search.shape[1]), 2)], 1)  # no magnitudes
+        pooled = functional.avg_pool2d(used, self.pooling, ceil_mode=True)
+        now, before = (signed.sum(1) for signed in pooled[:, :-1].chunk(2, 1))
         volume = self._volume(self._normalised(now), self._normalised(before))
         by_cell = volume.flatten(2)  # batch x shifts x cells
         inside = functional.avg_pool2d(pooled[:, -1:].relu(), self.cell).flatten(2)

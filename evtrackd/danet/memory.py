@@ -26,8 +26,8 @@ class Memory(nn.Module):
         """Resample the last crop's memory so that the box found there lies at the centre."""
         source = self.cells * hints[:, 2, None, None].exp() + hints[:, :2, None] / self.cell_size  # batch x xy x cells
         weights = (1 - (source[..., None] - self.cells).abs()).relu()  # batch x xy x new cell x old cell
-        both = (weights[:, 1, :, None, :, None] * weights[:, 0, None, :, None, :]).flatten(3).flatten(1, 2)
-        return (both @ memory.flatten(2).transpose(1, 2)).transpose(1, 2).reshape(memory.shape)
+        across, down = weights.split(1, 1)
+        return down @ memory @ across.transpose(2, 3)
 
     def read(self, features: Tensor, memory: Tensor, hints: Tensor) -> Tensor:
         """What to add to the features."""

@@ -43,6 +43,7 @@ class Backend(Protocol):
     name: str
     device: str
     weights: Weights
+    lanes: int  # CPU threads that answer questions side by side
 
     def embed(self, template: np.ndarray) -> np.ndarray:
         """A template's kernel."""
@@ -74,8 +75,8 @@ def choose_weights(model: str | os.PathLike[str], device: str) -> Weights:
 def open_backend(model: str | os.PathLike[str], device: str, threads: int | None, runtime: str = "auto") -> Backend:
     device = resolve_device(device)
     weights = choose_weights(model, device)
-    if threads is None:  # a second thread gains a compact network little, and costs the rest of the robot a core
-        threads = 1 if weights.config.backbone == "compact" else min(len(os.sched_getaffinity(0)), 4)
+    if threads is None:
+        threads = min(len(os.sched_getaffinity(0)), 4)
     if threads < 1:
         raise EvtrackdError(f"threads must be 1 or more, not {threads}.")
     if runtime not in ("auto", "onnx", "torchscript") or (runtime, device) == ("onnx", "cuda"):
@@ -83,7 +84,7 @@ def open_backend(model: str | os.PathLike[str], device: str, threads: int | None
     if runtime == "torchscript" or device == "cuda":
         from evtrackd.inference.torchscript import TorchScriptBackend
 
-        return TorchScriptBackend(weights, device, threads)
+        return TorchScriptBackend(weights, device, 1 if weights.config.backbone == "compact" else threads)
     from evtrackd.inference.onnx import OnnxBackend
 
     return OnnxBackend(weights, threads)

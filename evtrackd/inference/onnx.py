@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -25,8 +26,11 @@ class OnnxBackend:
 
     def __init__(self, weights: Weights, threads: int) -> None:
         self.weights = weights
+        # A compact network's layers are too small to share, so its threads take a question each.
+        self.lanes = threads if weights.config.backbone == "compact" else 1
+        self._helpers = ThreadPoolExecutor(max(self.lanes - 1, 1), "lane")
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
+        options.intra_op_num_threads = threads // self.lanes
         options.log_severity_level = 3
         options.add_session_config_entry("session.force_spinning_stop", "1")  # idle between windows
         self._embed, self._step = (
@@ -37,8 +41,13 @@ class OnnxBackend:
         return self._embed.run(None, {"template": template[None]})[0][0]
 
     def answer(self, questions: Sequence[Question]) -> list[Answer]:
-        # One at a time: a batch is no faster on a CPU, and this way no target's box depends on the others.
-        return [self._answer(question) for question in questions]
+        # Not as a batch: that is no faster on a CPU, and this way no target's box depends on the others.
+        if self.lanes == 1 or len(questions) < 2:
+            return [self._answer(question) for question in questions]
+        futures = [self._helpers.submit(self._answer, question) for question in questions]
+        # This thread is a lane too: it takes each question that no helper has begun.
+        own = [self._answer(each) if future.cancel() else None for each, future in zip(questions, futures, strict=True)]
+        return [answer or future.result() for answer, future in zip(own, futures, strict=True)]
 
     def prepare(self, height: int, width: int) -> None:
         """Nothing here depends on the frame's size or the number of targets."""

@@ -24,6 +24,7 @@ GREY, NOW, LAST = range(3)  # slots in the buffer of frames; last frames may tak
 
 class TorchScriptBackend:
     name = "torchscript"
+    lanes = 1
 
     def __init__(
         self,

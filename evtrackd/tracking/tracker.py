@@ -27,7 +27,7 @@ class Tracker:
 
     model: `auto`, a shipped model's name, or a weights file.
     device: `auto`, `cuda` or `cpu`.
-    threads: CPU threads for the network; None picks what suits the model.
+    threads: the most CPU threads that the network may use; None allows up to four.
     runtime: `auto` (ONNX Runtime on a CPU, TorchScript on CUDA), `onnx` or `torchscript`.
     """
 
