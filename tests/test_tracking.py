@@ -1,4 +1,4 @@
-import json
+from collections import defaultdict
 
 import cv2
 import numpy as np
@@ -8,6 +8,7 @@ from helpers import CAR, box_of, refused, rows_of, succeeds
 from evtrackd import EventFrame, EvtrackdError, read_frames
 from evtrackd.evaluation.metrics import iou
 from evtrackd.recording.boxes import read_boxes
+from evtrackd.tracking.offline import track_frames
 from evtrackd.tracking.saved import dump_target, load_target
 
 PATTERN = np.random.default_rng(0).choice([-1.5, 0.6, 1.4], (4, 5)).repeat(7, 0).repeat(7, 1)
@@ -73,6 +74,47 @@ def test_a_target_that_leaves_is_lost_and_found_again_but_a_stranger_is_not_take
     assert updates[-1].state == "tracking" and is_on(updates[-1], path[-1])
 
 
+def behind_a_wall(frames, left, right):
+    for frame in frames:
+        frame.sums[:, left:right] = 0
+    return frames
+
+
+def test_a_target_is_found_again_beyond_a_still_wall(tracker, tmp_path):
+    path = [(40 + 4 * i, 100 + i) for i in range(62)]
+    frames = behind_a_wall(film_block(path), 120, 220)
+    tracker.start("block", (*path[1], 35, 28), frames[1])
+    updates = {}
+    for window in range(2, len(path)):
+        [updates[window]] = tracker.update(frames[window])
+        (tmp_path / "state").write_bytes(dump_target(tracker.targets["block"]))
+        tracker.targets["block"] = load_target(tmp_path / "state")
+    assert {updates[window].state for window in range(23, 36)} == {"coasting"}
+    assert all(updates[window].state == "tracking" and is_on(updates[window], path[window]) for window in range(52, 62))
+
+
+def test_the_real_car_is_found_again_beyond_a_still_wall(tracker, cars):
+    frames = behind_a_wall(list(read_frames(cars))[:-1], 110, 200)
+    tracker.start("car", CAR, frames[0])
+    x, y, w, h = [tracker.update(frame)[0] for frame in frames[1:]][-1].box
+    assert (x + w / 2, y + h / 2) == pytest.approx((260, 167), abs=8)
+
+
+@pytest.mark.parametrize(
+    "twin",
+    [
+        lambda window: (150 + 2 * window, 180),
+        lambda window: (200 + 3 * max(window - 20, 0), 100),
+        lambda window: (max(440 - 3 * window, 200), 150),
+    ],
+    ids=["already moving", "set off by it", "coming in"],
+)
+def test_a_target_that_stops_dead_is_not_given_up_for_its_twin(tracker, twin):
+    path = [(50 + 3 * min(i, 20), 100) for i in range(70)]
+    updates = follow(tracker, path, others=lambda window: [(twin(window), PATTERN)] * (twin(window)[0] < 400))
+    assert {update.state for update in updates[23:]} == {"coasting"} and is_on(updates[-1], path[-1])
+
+
 @pytest.mark.parametrize("share", [0, 0.002, 0.01, 0.06])
 def test_noise_and_hot_pixels_are_never_tracked(tracker, share):
     rng = np.random.default_rng(1)
@@ -109,9 +151,21 @@ def test_the_car_is_followed_past_the_oncoming_one(cars, tmp_path):
     assert cv2.VideoCapture(str(tmp_path / "a.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == len(rows)
 
 
-def test_accuracy_on_real_sequences_has_not_fallen(real_data):
-    scores = json.loads(succeeds("eval", real_data / "labelled", "--json"))["sequences"]
-    assert scores["dove"]["AUC"] > 62 and scores["star"]["AUC"] > 55 and scores["traffic-car5"]["AUC"] > 70
+@pytest.mark.parametrize(
+    ("name", "target", "floor"), [("dove", "dove", 0.64), ("star", "star", 0.6), ("traffic", "car5", 0.8)]
+)
+def test_accuracy_on_real_sequences_has_not_fallen(tracker, real_data, name, target, floor):
+    """The median of several starts, since a CPU's rounding can decide whether one run loses its target."""
+    folder = real_data / "labelled" / name
+    rows = read_boxes(folder / "labels.csv")[target]
+    starts = [row._replace(target=f"run{number}") for number, row in enumerate(rows[:10:2])]
+    frames = [frame for frame in read_frames(folder / "events.aedat4") if frame.t_us <= rows[-1].t_us]
+    times, overlaps = [row.t_us for row in rows], defaultdict(list)
+    for frame, updates in track_frames(tracker, frames, starts):
+        truth = [np.interp(frame.t_us, times, column) for column in zip(*(row.box for row in rows), strict=True)]
+        for update in updates:
+            overlaps[update.target].append(iou(np.array([update.box]), np.array([truth]))[0])
+    assert np.median([np.mean(each) for each in overlaps.values()]) > floor
 
 
 def test_higher_rates_add_boxes_between_the_same_ones(scene):

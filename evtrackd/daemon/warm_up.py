@@ -1,6 +1,7 @@
 """Compiles and allocates all that the first events and the first target need, so that neither stalls."""
 
 import time
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from evtrackd.events.frames import EVENT, Camera
 from evtrackd.events.grey import GreyFrame
 from evtrackd.events.ring import Ring
 from evtrackd.events.timeline import Timeline
+from evtrackd.tracking.lookout import Lookout
 from evtrackd.tracking.tracker import Tracker
 
 DAVIS346 = Camera("DAVIS346", 346, 260)
@@ -30,4 +32,6 @@ def warm_up(tracker: Tracker) -> float:
         began = time.perf_counter()
         rehearsal.update(frame)
         times.append(time.perf_counter() - began)
+    target = rehearsal.targets["rehearsal"]
+    replace(target, lookout=Lookout.posted(target.lead.follower, cut_away=True)).watched(tracker.config, target)
     return min(times)

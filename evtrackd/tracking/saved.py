@@ -12,6 +12,7 @@ from evtrackd.errors import EvtrackdError
 from evtrackd.events.frames import Binning, EventFrame
 from evtrackd.tracking.follower import Follower, Place
 from evtrackd.tracking.lead import Lead
+from evtrackd.tracking.lookout import Lookout
 from evtrackd.tracking.search import Search
 from evtrackd.tracking.target import Target
 from evtrackd.tracking.template import Template
@@ -43,6 +44,8 @@ def dump_target(target: Target) -> bytes:
     fields |= {"signature": array(target.signature), "frame": frame(target.frame)}
     fields["leads"] = [lead(each) for each in (target.lead, target.trusted, *target.search.candidates)]
     fields["home"] = target.home and lead(target.home)
+    if lookout := target.lookout:
+        fields["lookout"] = [*lookout[:2], array(lookout.trails), lookout.candidate and lead(lookout.candidate)]
     fields |= {"others": [array(each) for each in target.search.others], "cursor": target.search.cursor}
     return save(arrays, {"target": json.dumps(fields)})
 
@@ -62,6 +65,9 @@ def load_target(path: Path) -> Target:
         follower |= {"place": Place(*follower["place"]), "frame": frame(*follower["frame"])}
         return Lead(Follower(**follower), arrays[memory], arrays[signature], **rest)
 
+    def lookout(since_us: int, speed: float, trails: str, candidate: dict[str, Any] | None) -> Lookout:
+        return Lookout(since_us, speed, arrays[trails], lead(**candidate) if candidate else None)
+
     current, trusted, *candidates = (lead(**each) for each in fields["leads"])
     kernel, first, density, grey = fields["template"]
     return Target(
@@ -72,6 +78,7 @@ def load_target(path: Path) -> Target:
         frame=frame(*fields["frame"]),
         signature=arrays[fields["signature"]],
         home=fields["home"] and lead(**fields["home"]),
+        lookout=lookout(*fields["lookout"]) if "lookout" in fields else None,
         search=Search(tuple(candidates), tuple(arrays[key] for key in fields["others"]), fields["cursor"]),
         **{name: fields[name] for name in _PLAIN_FIELDS},
     )

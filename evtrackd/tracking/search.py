@@ -47,9 +47,16 @@ class Wanted(NamedTuple):
             return self.missing_us >= SOONEST_RETURN_US and _may_have_entered(lead)
         return lead.overlaps(self.last, reach=NEARBY)
 
-    def has_size_of(self, lead: Lead) -> bool:
+    def is_met_by(self, lead: Lead, evidence_needed: float) -> bool:
         place = lead.follower.place
-        return 1 / LARGEST_GROWTH < math.sqrt(place.w * place.h / (self.size.w * self.size.h)) < LARGEST_GROWTH
+        growth = math.sqrt(place.w * place.h / (self.size.w * self.size.h))
+        evidence = SCORE_SHARE * lead.score + (1 - SCORE_SHARE) * lead.likeness(self.signature)
+        return evidence >= evidence_needed and 1 / LARGEST_GROWTH < growth < LARGEST_GROWTH
+
+    def lead_at(self, place: Place, before: EventFrame) -> Lead:
+        """A first look for it around `place`."""
+        follower = Follower(place, before, anchored=False)
+        return Lead(follower, np.zeros_like(self.last.memory), np.zeros_like(self.signature))
 
 
 class Search(NamedTuple):
@@ -62,12 +69,11 @@ class Search(NamedTuple):
     ) -> tuple[list[Lead], "Search"]:
         """At most `crops` leads to try in `frame`, and the search with its sweep moved on."""
         leads, cursor = list(self.candidates[: crops // 2]), self.cursor
-        unknown = np.zeros_like(wanted.signature)
         # It may only have been hidden or still, and then its last place has the best memory of it.
         if crops and not wanted.left and not any(map(wanted.last.overlaps, leads)) and wanted.last.stirs(frame):
-            leads.append(wanted.last.waited(before)._replace(signature=unknown, trial=0))
+            leads.append(wanted.last.waited(before)._replace(signature=np.zeros_like(wanted.signature), trial=0))
         for cursor, place in islice(_busy_tiles(config, frame.sums, wanted.size, self.cursor), crops - len(leads)):  # noqa: B007
-            leads.append(Lead(Follower(place, before, anchored=False), np.zeros_like(wanted.last.memory), unknown))
+            leads.append(wanted.lead_at(place, before))
         return leads, self._replace(cursor=cursor)
 
     def judged(self, config: ModelConfig, wanted: Wanted, leads: list[Lead]) -> "Lead | Search":
@@ -82,9 +88,8 @@ class Search(NamedTuple):
                 if wanted.left and wanted.missing_us < ROLL_CALL_US and not _may_have_entered(lead):
                     others = (*others, lead.signature)[-MOST_OTHERS:] if rival < 0.95 else others
                     continue
-                evidence = SCORE_SHARE * lead.score + (1 - SCORE_SHARE) * likeness
                 needed = limits.found if wanted.is_expected_at(lead) else limits.surely_found
-                if evidence >= needed and likeness >= rival and wanted.has_size_of(lead):
+                if likeness >= rival and wanted.is_met_by(lead, needed):
                     return lead
             hopeful = likeness >= max(HOPEFUL_LIKENESS, rival - 0.05)
             if lead.trial < (LONGEST_TRIAL if hopeful else TRIAL_WINDOWS):

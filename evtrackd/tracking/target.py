@@ -9,6 +9,7 @@ from evtrackd.danet.config import ModelConfig
 from evtrackd.events.frames import EventFrame
 from evtrackd.tracking.follower import Place
 from evtrackd.tracking.lead import Finding, Lead
+from evtrackd.tracking.lookout import Lookout
 from evtrackd.tracking.search import Search, Wanted
 from evtrackd.tracking.template import Template
 
@@ -17,6 +18,7 @@ DOUBT_US = 300_000  # doubted for this long, it is lost
 LEAVING_WINDOWS = 3  # unseen for this long after running into the sensor's edge, it has left
 SIGNATURE_MEMORY = 0.99  # a window; a few seconds
 KNOWN_AFTER = 4.0  # a signature of this length has summed enough windows to tell strangers by
+SHRINK_RATE = 0.05  # a window, at which the size to search for follows a shrinking box
 LONGEST_COAST_US = 1_000_000  # among events, but never seen
 
 
@@ -40,7 +42,7 @@ class Target:
     signature: np.ndarray
     lead: Lead
     trusted: Lead  # the lead when the target was last seen
-    whole: Place  # the last trusted box that did not touch the sensor's edge: the size to search for
+    whole: Place  # its size before anything began to hide it: the size to search for
     frame: EventFrame
     last_seen_us: int
     state: str = "coasting"
@@ -48,6 +50,7 @@ class Target:
     rested_us: int = 0  # when it last lay still in a quiet spot
     home: Lead | None = None  # that spot, while something passes near it
     search: Search = field(default_factory=Search)
+    lookout: Lookout | None = None  # while it may be hidden rather than still
 
     def update(self) -> Update:
         lost = self.state == "lost"
@@ -92,7 +95,15 @@ class Target:
         return target.lost() if overdue else replace(target, doubted_us=doubted_us)
 
     def lost(self) -> "Target":
-        return replace(self, state="lost", trusted=self.home or self.trusted, home=None, search=Search(), doubted_us=0)
+        return replace(
+            self,
+            state="lost",
+            trusted=self.home or self.trusted,
+            home=None,
+            search=Search(),
+            lookout=None,
+            doubted_us=0,
+        )
 
     def leads_to_try(self, config: ModelConfig, frame: EventFrame, crops: int) -> tuple[list[Lead], Search]:
         return self.search.leads(config, self._wanted(), self.frame, frame, crops)
@@ -103,19 +114,49 @@ class Target:
             return replace(self, frame=frame, search=outcome)
         return replace(self, frame=frame, search=Search(), lead=outcome)._seen()
 
-    def _seen(self) -> "Target":
-        whole = self.whole if self.lead.at_edge() else self.lead.follower.place
-        return replace(
-            self, trusted=self.lead, whole=whole, state="tracking", last_seen_us=self.frame.t_us, doubted_us=0
+    def watched(self, config: ModelConfig, before: "Target") -> "Target":
+        """With a lookout, if it has just vanished or has one already."""
+        lookout = self.lookout
+        if not lookout and (before.state, self.state) == ("tracking", "coasting"):
+            lookout = Lookout.posted(self.trusted.follower, self._is_cut_away())
+        return (
+            replace(self, lookout=lookout.watched(config, self._wanted(), before.frame, self.frame))
+            if lookout
+            else self
         )
+
+    def sighted(self, config: ModelConfig, finding: Finding) -> "Target":
+        assert self.lookout
+        outcome = self.lookout.judged(config, self._wanted(), finding.followed()[0])
+        if isinstance(outcome, Lookout):
+            return replace(self, lookout=outcome)
+        return replace(self, lead=outcome, home=None)._seen()
+
+    def _seen(self) -> "Target":
+        place = self.lead.follower.place
+        w, h = (
+            max(now, kept + SHRINK_RATE * (now - kept)) for now, kept in zip(place[2:], self.whole[2:], strict=True)
+        )
+        return replace(
+            self,
+            trusted=self.lead,
+            whole=self.whole if self.lead.at_edge() else place._replace(w=w, h=h),
+            state="tracking",
+            last_seen_us=self.frame.t_us,
+            doubted_us=0,
+            lookout=self.lookout if self.home else None,  # what passes its spot may be taken for it for a moment
+        )
+
+    def _is_cut_away(self) -> bool:
+        place = self.trusted.follower.place
+        return place.w * place.h < 0.65 * self.whole.w * self.whole.h
 
     def _left(self) -> bool:
         """When last seen, the sensor's edge had cut away much of it, or its centre was about to cross."""
         follower = self.trusted.follower
         place, (height, width) = follower.place, follower.frame.sums.shape
         x, y = (now + LEAVING_WINDOWS * speed for now, speed in zip(place[:2], follower.velocity, strict=True))
-        cut_away = self.trusted.at_edge() and place.w * place.h < 0.65 * self.whole.w * self.whole.h
-        return cut_away or not (0 <= x <= width and 0 <= y <= height)
+        return (self.trusted.at_edge() and self._is_cut_away()) or not (0 <= x <= width and 0 <= y <= height)
 
     def _wanted(self) -> Wanted:
         return Wanted(self.trusted, self.whole, self.signature, self._left(), self.frame.t_us - self.last_seen_us)

@@ -76,10 +76,9 @@ class Tracker:
         live = [target for target in self.targets.values() if target.state != "lost"]
         yield from self._keep(self._follow(live, frame))
         yield from self._keep(self._search(lost, frame))
-        for name, target in self.targets.items():  # last, so that no box waits for it
-            if target.state == "tracking" and target.frame is frame:
-                template = target.template.renewed(self.backend, target.lead, sure=not target.home)
-                self.targets[name] = target if template is target.template else replace(target, template=template)
+        for before in live:  # last, so that no box waits for it
+            if (target := self.targets[before.name]) is not before:
+                self.targets[before.name] = self._with_template_renewed(self._watch(target, before))
 
     def interrupt(self, t_us: int) -> list[Update]:
         """The camera is gone, and with it every target."""
@@ -123,6 +122,19 @@ class Tracker:
             findings = self._ask([(target, lead) for lead in leads], frame)
             searched.append(target.searched(self.config, frame, search, findings))
         return searched
+
+    def _watch(self, target: Target, before: Target) -> Target:
+        target = target.watched(self.config, before)
+        if not target.lookout or not target.lookout.candidate:
+            return target
+        [finding] = self._ask([(target, target.lookout.candidate)], target.frame)
+        return target.sighted(self.config, finding)
+
+    def _with_template_renewed(self, target: Target) -> Target:
+        if target.state != "tracking":
+            return target
+        template = target.template.renewed(self.backend, target.lead, sure=not target.home)
+        return target if template is target.template else replace(target, template=template)
 
     def _ask(self, leads: list[tuple[Target, Lead]], frame: EventFrame) -> list[Finding]:
         looks = [(target, lead, lead.follower.look(self.config, frame, target.template.grey)) for target, lead in leads]
