@@ -167,3 +167,18 @@ def test_frames_of_the_wrong_kind_are_refused(scene, unusual):
     with pytest.raises(EvtrackdError, match="20 ms windows of voxel-grid, not 25 ms"):
         Tracker(unusual, "cpu").start("a", (9, 9, 20, 20), next(read_frames(scene)))
     assert "50 to 500 Hz" in refused("track", scene, "--model", unusual, "--rate", 40, "--box", "9,9,20,20")
+
+
+def test_the_shipped_fusion_uses_grey_frames_and_goes_on_without_them(scene):
+    tracker, frames = Tracker("danet-s-grey", "cpu"), list(read_frames(scene))[:80]
+    truth = np.array([row.box for row in read_boxes(scene / "labels.csv")["target1"][:80]])
+
+    def boxes(frames):
+        tracker.start("a", truth[0], frames[0])
+        return np.array([truth[0], *(tracker.update(frame)[0].box for frame in frames[1:])])
+
+    fused = boxes(frames)
+    stale = boxes(frames[:40] + [frame._replace(grey=frames[30].grey) for frame in frames[40:]])
+    absent = boxes(frames[:40] + [frame._replace(grey=None) for frame in frames[40:]])
+    assert np.array_equal(stale, absent) and not np.allclose(fused[40:], absent[40:], atol=0.1)
+    assert min(iou(truth, each).mean() for each in (fused, absent)) > 0.75

@@ -64,7 +64,7 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
-    from_environment(parser, "--model", "auto", help="auto, danet-s, danet or a weights file")
+    from_environment(parser, "--model", "auto", help="auto, danet-s, danet-s-grey, danet or a weights file")
     from_environment(parser, "--device", "auto", help="auto, cuda or cpu")
     from_environment(parser, "--runtime", "auto", help="auto, onnx or torchscript")
     from_environment(parser, "--threads", None, type=count, help="CPU threads for the network")

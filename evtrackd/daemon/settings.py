@@ -30,7 +30,7 @@ class Settings(BaseModel):
     camera: str | None = Field(None, pattern=f"^{NAME}$", description="the name in topics; by default the source's")
     control: str = Field(DEFAULT_CONTROL, description="where to take requests")
     stream: str = Field(DEFAULT_STREAM, description="where to publish boxes")
-    model: str = Field("auto", description="auto, danet-s, danet or a weights file")
+    model: str = Field("auto", description="auto, danet-s, danet-s-grey, danet or a weights file")
     device: Literal["auto", "cuda", "cpu"] = Field("auto", description="auto, cuda or cpu")
     runtime: Literal["auto", "onnx", "torchscript"] = Field("auto", description="auto, onnx or torchscript")
     threads: int | None = Field(None, ge=1, le=256, description="CPU threads for the network")
