@@ -7,12 +7,14 @@ import sys
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import start_on, succeeds
 
 from evtrackd import Client
 from evtrackd.daemon.child import ChildDaemon
 from evtrackd.daemon.settings import load_settings
+from evtrackd.evaluation.metrics import iou
 from evtrackd.sources.simulated import SimulatedSource
 
 ROOT = Path(__file__).parents[1]
@@ -33,9 +35,8 @@ def output(*command, **options):
 def assert_on_the_target(lines):
     assert len(lines) == 3
     for t_us, target, state, *box in map(str.split, lines):
-        assert (target, state) == ("toy", "tracking") and list(map(float, box)) == pytest.approx(
-            true_box(int(t_us)), abs=12
-        )
+        assert (target, state) == ("toy", "tracking")
+        assert iou(np.array([box], float), np.array([true_box(int(t_us))]))[0] > 0.4
 
 
 def test_the_raw_subscriber(child):
