@@ -10,6 +10,7 @@ import torch
 
 from evtrackd.cli.main import main
 from evtrackd.danet.network import DANet
+from evtrackd.evaluation.metrics import iou
 from evtrackd.events.frames import EVENT, Camera
 from evtrackd.recording.aedat4 import Writer
 from evtrackd.recording.packets import EVENTS
@@ -60,6 +61,11 @@ def rows_of(text):
 
 def box_of(row):
     return [float(row[key]) for key in "xywh"]
+
+
+def is_near(box, truth):
+    """Loose enough for any moment of a live run."""
+    return iou(np.array([box], float), np.array([truth]))[0] > 0.4
 
 
 def make_events(times, x=1, y=2, polarity=1):

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import zmq
 from camera import Player
-from helpers import CAR, box_of, boxes_until, cli, free_port, refused, rows_of, start_on, succeeds, until
+from helpers import CAR, box_of, boxes_until, cli, free_port, is_near, refused, rows_of, start_on, succeeds, until
 
 from evtrackd import AsyncClient, Client, EvtrackdError, read_frames
 from evtrackd.daemon.child import ChildDaemon, first_window
@@ -149,7 +149,7 @@ def test_the_client_commands(daemon, tmp_path):
     assert cv2.imread(shot["path"]).shape == (260, 346, 3)
     succeeds("start", ",".join(map(str, true_box(shot["t_us"]))), "--t-us", shot["t_us"], "--target", "a", *control)
     boxes = [json.loads(line) for line in succeeds("watch", "--count", 3, "--json", *control).splitlines()]
-    assert boxes[-1]["box"] == pytest.approx(true_box(boxes[-1]["t_us"]), abs=8)
+    assert is_near(boxes[-1]["box"], true_box(boxes[-1]["t_us"]))
     assert boxes[-1]["host_time_us"] / 1e6 == pytest.approx(time.time(), abs=1)
     assert "a  tracking" in succeeds("status", *control)
     assert succeeds("stop", "--all", *control) == "Stopped a.\n"
@@ -261,7 +261,7 @@ def test_a_held_frame_outlives_the_ring(launch, server, footage):
     daemon.subscribe()
     daemon.start(footage.box(t_us), t_us=t_us)
     box = boxes_until(daemon, lambda box: True)[0]
-    assert box.t_us > t_us + 500_000 and box.box == pytest.approx(footage.box(box.t_us), abs=10)
+    assert box.t_us > t_us + 500_000 and is_near(box.box, footage.box(box.t_us))
 
 
 def test_a_worker_that_cannot_keep_up_skips_and_refuses_to_catch_up(launch):

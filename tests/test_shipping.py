@@ -7,14 +7,12 @@ import sys
 import zipfile
 from pathlib import Path
 
-import numpy as np
 import pytest
-from helpers import start_on, succeeds
+from helpers import is_near, start_on, succeeds
 
 from evtrackd import Client
 from evtrackd.daemon.child import ChildDaemon
 from evtrackd.daemon.settings import load_settings
-from evtrackd.evaluation.metrics import iou
 from evtrackd.sources.simulated import SimulatedSource
 
 ROOT = Path(__file__).parents[1]
@@ -36,7 +34,7 @@ def assert_on_the_target(lines):
     assert len(lines) == 3
     for t_us, target, state, *box in map(str.split, lines):
         assert (target, state) == ("toy", "tracking")
-        assert iou(np.array([box], float), np.array([true_box(int(t_us))]))[0] > 0.4
+        assert is_near(box, true_box(int(t_us)))
 
 
 def test_the_raw_subscriber(child):
