@@ -20,7 +20,7 @@ from evtrackd.sources.simulated import SimulatedSource
 def demo_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seconds", type=options.positive, default=5.0, help="how long to track (%(default)s)")
     parser.add_argument("--keep", action="store_true", help="then keep running, for a look at the console")
-    options.from_environment(parser, "--model", "auto", help="auto, danet-s, danet-s-grey, danet or a weights file")
+    options.add_weights_option(parser)
     options.from_environment(parser, "--device", "auto", help="auto, cuda or cpu")
 
 

@@ -63,8 +63,12 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
-def add_model_options(parser: argparse.ArgumentParser) -> None:
+def add_weights_option(parser: argparse.ArgumentParser) -> None:
     from_environment(parser, "--model", "auto", help="auto, danet-s, danet-s-grey, danet or a weights file")
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    add_weights_option(parser)
     from_environment(parser, "--device", "auto", help="auto, cuda or cpu")
     from_environment(parser, "--runtime", "auto", help="auto, onnx or torchscript")
     from_environment(parser, "--threads", None, type=count, help="CPU threads for the network")

@@ -86,7 +86,7 @@ def train(arguments: argparse.Namespace) -> None:
 
 def export_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, help="for embed.onnx, step.onnx and config.json")
-    options.from_environment(parser, "--model", "auto", help="auto, danet-s, danet-s-grey, danet or a weights file")
+    options.add_weights_option(parser)
 
 
 def export(arguments: argparse.Namespace) -> None:

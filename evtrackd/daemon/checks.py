@@ -12,6 +12,7 @@ from evtrackd.daemon.settings import Settings
 from evtrackd.daemon.sockets import Sockets
 from evtrackd.daemon.warm_up import warm_up
 from evtrackd.errors import EvtrackdError
+from evtrackd.events.frames import period_of
 from evtrackd.geometry.calibrations import read_calibration
 from evtrackd.inference.backend import resolve_device
 from evtrackd.protocol import Status
@@ -54,7 +55,7 @@ def model(settings: Settings) -> str:
     tracker = Tracker(settings.model, settings.device, settings.threads, settings.runtime)
     step_s, backend = warm_up(tracker), tracker.backend
     found = f"{backend.weights.name} on {backend.device} ({backend.name}) takes {step_s * 1e3:.1f} ms a step"
-    rate = 1e6 / settings.fitted_to(tracker.binning.window_us).period_us
+    rate = 1e6 / period_of(settings.rate, tracker.binning.window_us)
     if step_s > 1 / rate:
         raise EvtrackdError(f"{found}, too long for {rate:g} Hz; use danet-s, a lower rate or a GPU.")
     return found

@@ -51,17 +51,17 @@ class Lookout(NamedTuple):
         if elapsed_us <= SOONEST_US:
             trails[(stirring > 0) & (distance > size)] = TRAIL_WINDOWS
         _extend_trails(trails, stirring)
+        if self.candidate:
+            return self._replace(trails=trails)
+
         reach = LEEWAY * (size + max(self.speed, 1) * elapsed_us / config.window_us)
         new = stirring * ((trails < TRAIL_WINDOWS) & (distance < reach))
-
-        candidate = self.candidate
-        if not candidate:
-            busiest = new.argmax()
-            weights = new * (np.hypot(columns - columns.flat[busiest], rows - rows.flat[busiest]) < size)
-            if (total := weights.sum()) >= LEAST_SUPPORT:
-                cx, cy = (float((weights * axis).sum() / total) for axis in (columns, rows))
-                candidate = wanted.lead_at(wanted.size._replace(cx=cx, cy=cy), before)
-        return self._replace(trails=trails, candidate=candidate)
+        busiest = new.argmax()
+        weights = new * (np.hypot(columns - columns.flat[busiest], rows - rows.flat[busiest]) < size)
+        if (total := weights.sum()) < LEAST_SUPPORT:
+            return self._replace(trails=trails)
+        cx, cy = (float((weights * axis).sum() / total) for axis in (columns, rows))
+        return self._replace(trails=trails, candidate=wanted.lead_at(wanted.size._replace(cx=cx, cy=cy), before))
 
     def judged(self, config: ModelConfig, wanted: Wanted, lead: Lead) -> "Lead | Lookout":
         """The target, if the candidate has proved to be it."""

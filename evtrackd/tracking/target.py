@@ -119,11 +119,9 @@ class Target:
         lookout = self.lookout
         if not lookout and (before.state, self.state) == ("tracking", "coasting"):
             lookout = Lookout.posted(self.trusted.follower, self._is_cut_away())
-        return (
-            replace(self, lookout=lookout.watched(config, self._wanted(), before.frame, self.frame))
-            if lookout
-            else self
-        )
+        if not lookout:
+            return self
+        return replace(self, lookout=lookout.watched(config, self._wanted(), before.frame, self.frame))
 
     def sighted(self, config: ModelConfig, finding: Finding) -> "Target":
         assert self.lookout
