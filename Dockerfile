@@ -11,7 +11,7 @@ RUN pip install --no-cache-dir -c /tmp/constraints.txt --extra-index-url "https:
 COPY . /tmp/source
 RUN pip install --no-cache-dir -c /tmp/constraints.txt /tmp/source
 
-RUN useradd --system --uid 7346 --create-home --home-dir /var/lib/evtrackd evtrackd
+RUN useradd --system --uid 7346 --groups video --create-home --home-dir /var/lib/evtrackd evtrackd
 USER evtrackd
 WORKDIR /var/lib/evtrackd
 ENV NUMBA_CACHE_DIR=/var/lib/evtrackd/.cache/numba

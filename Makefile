@@ -4,7 +4,7 @@ SETUP := $(if $(filter .venv/%,$(PYTHON)),.venv/ready)
 EVTRACKD := $(PYTHON) -m evtrackd
 export PYTHONPATH := $(CURDIR)$(if $(PYTHONPATH),:$(PYTHONPATH))
 
-.PHONY: demo test lint bench gpu-check gpu-train
+.PHONY: demo test lint bench gpu-tests gpu-check gpu-train
 
 demo: $(SETUP)
 	$(EVTRACKD) demo
@@ -20,9 +20,16 @@ lint: $(SETUP)
 bench: $(SETUP)
 	$(EVTRACKD) bench $(ARGS)
 
+# Without conftest.py, which imports what a bare GPU server lacks.
+GPU_TESTS = --noconftest tests/test_inference.py -k cuda
+
+# The same selection anywhere: what needs a GPU is skipped.
+gpu-tests: $(SETUP)
+	$(PYTHON) -m pytest $(GPU_TESTS)
+
 gpu-check: $(SETUP)
 	$(PYTHON) -c "import torch; assert torch.cuda.is_available(), 'this torch sees no GPU'"
-	$(PYTHON) -m pytest --noconftest tests/test_inference.py -k cuda
+	$(PYTHON) -m pytest $(GPU_TESTS)
 	$(EVTRACKD) bench cuda
 
 # Both models train side by side, from the shipped weights: one alone leaves the GPU waiting for Python.

@@ -10,7 +10,7 @@ from common import report, side_by_side
 from evtrackd.events.binning import Binner
 from evtrackd.events.frames import WINDOW_US
 from evtrackd.events.ring import Ring
-from evtrackd.recording.aedat4 import Writer
+from evtrackd.formats.aedat4.container import Writer
 
 
 def compare(count: int) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 from common import busy_shots
 
 from evtrackd.events.frames import EVENT, RAW_EVENT, WINDOW_US, Camera
-from evtrackd.recording.aedat4 import PACKET_HEAD, pack_header
-from evtrackd.recording.packets import EVENTS, pack_events
+from evtrackd.formats.aedat4.container import PACKET_HEAD, pack_header
+from evtrackd.formats.aedat4.packets import EVENTS, pack_events
 from evtrackd.simulation.sensor import list_events
 
 DAVIS346 = Camera("bench", 346, 260)

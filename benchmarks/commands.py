@@ -13,7 +13,7 @@ from common import report, resident_mb
 
 from evtrackd.daemon.child import ChildDaemon
 from evtrackd.events.frames import WINDOW_US
-from evtrackd.recording.aedat4 import Writer
+from evtrackd.formats.aedat4.container import Writer
 
 
 def timed(*arguments: object) -> tuple[float, float]:

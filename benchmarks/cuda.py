@@ -3,7 +3,7 @@
 from common import as_frames, busy_shots, report, side_by_side
 
 from evtrackd import Tracker
-from evtrackd.inference.backend import resolve_device
+from evtrackd.inference.choice import resolve_device
 
 
 def measure(model: str, device: str, steps: int) -> None:

@@ -27,16 +27,11 @@ class EagerBackend:
         if not questions:
             return []
         config = self.weights.config
-        rows = [
-            (each.crop.pixels(config, config.search_px), each.kernel, each.memory, each.hints) for each in questions
-        ]
+        rows = [question.inputs() for question in questions]
         outputs = self._step(
             *(torch.from_numpy(np.stack(column)).to(self.device) for column in zip(*rows, strict=True))
         )
         return [Answer.unpack(config, *row) for row in zip(*(output.cpu().numpy() for output in outputs), strict=True)]
-
-    def prepare(self, height: int, width: int) -> None:
-        """Eager torch has nothing to prepare."""
 
 
 def eager_twin(tracker: Tracker) -> Tracker:

@@ -14,7 +14,7 @@ from common import report, resident_mb, seconds
 
 from evtrackd import Client
 from evtrackd.daemon.child import ChildDaemon, first_window
-from evtrackd.recording.playback import Playback
+from evtrackd.formats.playback import Playback
 
 
 def run(what: str, footage: Footage, targets: int = 1, rate: int = 40, record: bool = False, viewer: str = "") -> None:

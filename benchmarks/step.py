@@ -13,9 +13,11 @@ from evtrackd import Tracker
 def compare(size: int, peer_folder: str) -> None:
     shots = busy_shots(300, size)
     frames, box = as_frames(shots), shots[0].boxes[0]
-    tracker = Tracker(device="cpu", threads=1)
-    tracker.start("target", box, frames[0])
-    steps = {"ours": lambda index: tracker.update(frames[index])}
+    tracker, bare = Tracker(device="cpu", threads=1), [frame._replace(grey=None) for frame in frames]
+    with_grey = tracker.fresh()
+    tracker.start("target", box, bare[0])
+    with_grey.start("target", box, frames[0])
+    steps = {"ours": lambda index: tracker.update(bare[index]), "grey": lambda index: with_grey.update(frames[index])}
     if peer_folder:
         settings = cv2.TrackerNano.Params()
         settings.backbone, settings.neckhead = (str(Path(peer_folder, name)) for name in ("backbone.onnx", "head.onnx"))
@@ -31,7 +33,7 @@ def compare(size: int, peer_folder: str) -> None:
         if peer_folder
         else {"nanotrack": "not measured (give --nanotrack)"}
     )
-    report(f"danet-s step, one thread, {size} px target", ms=ms["ours"], **against)
+    report(f"danet-s step, one thread, {size} px target", ms=ms["ours"], with_grey_ms=ms["grey"], **against)
 
 
 if __name__ == "__main__":

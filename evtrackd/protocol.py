@@ -120,6 +120,7 @@ class BoxMessage(Message):
     state: str
     last_seen_us: int
     bearing: tuple[float, float, float] | None = None
+    sigma: tuple[float, float] | None = None  # an older daemon sends none
 
 
 class Started(Message):
@@ -193,6 +194,7 @@ class Drops(Message):
     late_events: int
     invalid_events: int
     overrun_windows: int
+    lost_us: int = 0
 
 
 class RecordingStatus(Message):
@@ -257,7 +259,7 @@ def decode_reply(data: bytes) -> dict[str, Any]:
 def encode_published(message: BoxMessage | Status) -> bytes:
     if isinstance(message, Status):
         return f"status/{message.camera}\0".encode() + _pack(message.model_dump())
-    fields = message.model_dump(exclude=None if message.bearing else {"bearing"})
+    fields = message.model_dump(exclude={name for name in ("bearing", "sigma") if not getattr(message, name)})
     return f"box/{message.target}/{message.camera}\0".encode() + _pack(fields)
 
 

@@ -18,7 +18,7 @@ settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=
 settings.load_profile("seeded")
 
 
-LIVE_FILES = {"test_console", "test_daemon", "test_faults", "test_shipping", "test_sources"}
+LIVE_FILES = {"test_camera", "test_console", "test_daemon", "test_faults", "test_shipping", "test_sources"}
 
 
 def runs_in_real_time(test):

@@ -3,6 +3,7 @@ import csv
 import io
 import socket
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,8 @@ from evtrackd.cli.main import main
 from evtrackd.danet.network import DANet
 from evtrackd.evaluation.metrics import iou
 from evtrackd.events.frames import EVENT, Camera
-from evtrackd.recording.aedat4 import Writer
-from evtrackd.recording.packets import EVENTS
+from evtrackd.formats.aedat4.container import Writer
+from evtrackd.formats.aedat4.packets import EVENTS
 from evtrackd.simulation.datasets import write_scene
 from evtrackd.simulation.grey_camera import GreyModel
 from evtrackd.simulation.scripts import demo_scene
@@ -23,6 +24,9 @@ from evtrackd.training.trainer import Trainer
 CAMERA = Camera("test", 346, 260)
 CAR = (40, 221, 48, 23)
 QUICK = ("--device", "cpu", "--set", "batch=2", "--set", "unroll=2", "--set", "simulated_share=0")
+
+
+STORED = Path(__file__).parent / "stored"
 
 
 class Outcome(NamedTuple):

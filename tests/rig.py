@@ -5,7 +5,7 @@ import cv2
 import numpy as np
 from helpers import CAMERA, write_packets
 
-from evtrackd.recording.packets import EVENTS, FRAMES, TRIGGERS, pack_frame, pack_samples
+from evtrackd.formats.aedat4.packets import EVENTS, FRAMES, TRIGGERS, pack_frame, pack_samples
 from evtrackd.simulation.sensor import Sensor, SensorModel, list_events
 
 MATRIX = np.array([[262.0, 0, 176], [0, 261, 127], [0, 0, 1]])

@@ -15,7 +15,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from evtrackd.console import server as console_server
 from evtrackd.evaluation.metrics import iou
-from evtrackd.recording.boxes import read_boxes
+from evtrackd.labels.boxes import read_boxes
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 expect.set_options(timeout=20_000)

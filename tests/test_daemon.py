@@ -122,6 +122,31 @@ def test_a_retry_gets_the_first_reply_and_does_nothing_more(daemon, context):
     assert first == second and len(daemon.status().targets) == 1
 
 
+@pytest.mark.parametrize("identifier", [int, str])
+def test_a_script_that_counts_its_ids_from_1_works_each_time(daemon, context, identifier):
+    for _ in range(3):
+        script = connected(context, zmq.REQ, daemon.control)
+        start = {"cmd": "start", "box": [1, 1, 9, 9], "target": "a", "request_id": identifier(1)}
+        first = ask(script, start)
+        assert [target.track_id for target in daemon.status().targets] == [first["track_id"]]
+        script = connected(context, zmq.REQ, daemon.control)  # as after a timeout
+        assert ask(script, start) == first
+        assert ask(script, {"cmd": "stop", "target": "a", "request_id": identifier(2)})["ok"]
+        assert daemon.status().targets == []
+
+
+def test_many_past_starts_are_each_refused_or_soon_live(launch):
+    _, daemon = launch("sim", "--threads", 1)
+    first_us = until(lambda: (status := daemon.status()).t_us and status.t_us > 5e6 and status.epoch_t_us)
+    for _ in range(15):
+        try:
+            daemon.start(true_box(first_us), t_us=first_us)
+        except EvtrackdError as refusal:
+            assert refusal.code == "too_slow"
+    assert daemon.status().targets
+    until(lambda: not any(target.catching_up for target in daemon.status().targets), seconds=6)
+
+
 def test_targets_are_limited_corrected_and_stopped(daemon):
     started = start_on(daemon, true_box, "a")
     assert [daemon.start((5, 5, 20, 20)).target for _ in range(3)] == ["target1", "target2", "target3"]
@@ -278,10 +303,22 @@ def test_a_worker_that_cannot_keep_up_skips_and_refuses_to_catch_up(launch):
     assert refusal.value.code == "too_slow"
 
 
-def test_a_busy_worker_still_takes_a_start_that_is_a_moment_old(tracker, scene):
+@pytest.fixture
+def tracks(tracker, scene):
     frames = {frame.t_us: frame for frame in read_frames(scene)}
     history = SimpleNamespace(newest=frames[1_000_000], frame=frames.get, template_frame=frames.get)
-    tracks = Tracks(Settings().fitted_to(25_000), tracker, history, lambda *_, **__: None)
+    return Tracks(Settings().fitted_to(25_000), tracker, history, lambda *_, **__: None)
+
+
+def test_a_target_that_is_stopped_while_catching_up_gets_its_last_message(tracks):
+    started = tracks.start(StartRequest(box=(9, 9, 30, 30), t_us=500_000))
+    assert tracks.catching_up
+    tracks.stop(started.target)
+    [track] = tracks.final_messages(1_025_000)
+    assert (track.track_id, track.latest.state, track.latest.t_us) == (started.track_id, "stopped", 1_025_000)
+
+
+def test_a_busy_worker_still_takes_a_start_that_is_a_moment_old(tracker, tracks):
     tracks.step_s = 0.006
     for _ in range(4):
         tracks.start(StartRequest(box=(9, 9, 30, 30), t_us=1_000_000))

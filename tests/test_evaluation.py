@@ -4,15 +4,17 @@ import tarfile
 import cv2
 import numpy as np
 import pytest
-from helpers import refused, succeeds, write_packets
+from helpers import cli, refused, succeeds, write_packets
 
 from evtrackd import read_frames
 from evtrackd.danet.config import ARCHITECTURES
-from evtrackd.evaluation.datasets import find_sequences
-from evtrackd.evaluation.metrics import curves
-from evtrackd.recording.aedat4 import Reader
-from evtrackd.recording.boxes import read_boxes
-from evtrackd.recording.packets import pack_frame
+from evtrackd.evaluation.metrics import Curves, curves
+from evtrackd.evaluation.report import Report, Run, compare
+from evtrackd.formats.aedat4.container import Reader
+from evtrackd.formats.aedat4.packets import pack_frame
+from evtrackd.labels.boxes import read_boxes, write_labels
+from evtrackd.labels.datasets import find_sequences
+from evtrackd.simulation.stories import STORIES
 from evtrackd.training.recorded import RecordedClips
 
 
@@ -84,16 +86,69 @@ def test_public_layouts_are_aligned_scored_and_trained_on(scene, tmp_path, layou
     result = scores(tmp_path / "data", "--out", tmp_path / "out")
     assert result["protocol"] == "pytracking" and result["mean"]["AUC"] > 65
     assert scores(tmp_path / "data", "--results", tmp_path / "out/results")["mean"] == pytest.approx(
-        result["mean"], abs=0.1
+        {name: score for name, score in result["mean"].items() if name not in ("wrong", "shy")}, abs=0.1
     )
     assert cv2.imread(str(tmp_path / "out/success.png")).std() > 10
     assert RecordedClips([sequence], 0, 0)(ARCHITECTURES["danet-s"], 0).active.mean() > 0.9
 
 
 def test_the_simulated_set_reports_attributes_and_a_targets_life():
-    result = scores("sim", "--sequences", 5)
-    assert {"leaves", "returns", "rests"} <= set(result["attributes"]) and len(result["checks"]) == 5
-    assert result["mean"]["AUC"] > 50
+    result = scores("sim", "--sequences", len(STORIES))
+    assert set(STORIES) <= set(result["attributes"]) and result["runs"] == len(STORIES) + 2
+    assert {"wall: found within 0.5 s", "passer-by: held when it moves on"} <= set(result["checks"])
+    assert result["mean"]["AUC"] > 50 and result["checks"]["centre within two sigmas in x and y"]["percent"] > 80
+
+
+def relabelled(scene, folder, change):
+    folder.mkdir()
+    (folder / "events.aedat4").symlink_to(scene / "events.aedat4")
+    with (folder / "labels.csv").open("w") as file:
+        write_labels(file, [change(*each) for each in enumerate(read_boxes(scene / "labels.csv")["target1"])])
+    return folder
+
+
+def test_runs_start_every_half_second_and_count_wrong_and_shy_windows(scene, tmp_path):
+    result, one_pass = scores(scene), scores(scene, "--starts", 1)
+    assert (result["runs"], one_pass["runs"], scores(scene, "--starts", 3)["runs"]) == (6, 1, 3)
+    assert 0 < result["mean"]["spread"] < 10 and "spread" not in one_pass["mean"]
+    assert result["mean"]["wrong"] == 0 and result["mean"]["shy"] < 10
+    # The labels leave the object for the last 40 of 119 rows, so the tracker is wrong there.
+    moved = relabelled(scene, tmp_path / "a", lambda at, row: row._replace(box=(1, 1, 9, 9)) if at >= 79 else row)
+    assert scores(moved, "--starts", 1)["mean"]["wrong"] == pytest.approx(100 * 40 / 118, abs=3)
+
+
+@pytest.mark.parametrize("starts", [1, 16])
+def test_the_trackers_own_filled_boxes_are_never_the_truth(scene, tmp_path, starts):
+    def keys_elsewhere(at, row):
+        return row._replace(source="key", box=(0, 0, 9, 9) if at else row.box) if at % 50 == 0 else filled(row)
+
+    def filled(row):
+        return row._replace(source="filled")
+
+    assert scores(relabelled(scene, tmp_path / "a", keys_elsewhere), "--starts", starts)["mean"]["AUC"] == 0
+    lone = relabelled(scene, tmp_path / "b", lambda at, row: filled(row) if at else row._replace(source="key"))
+    assert "filled boxes do not count" in cli("eval", lone, "--starts", starts).err
+
+
+def test_a_comparison_is_paired_and_one_unlucky_run_decides_nothing(scene):
+    def report(aucs):
+        runs = [Run("a", "a", Curves(*(np.full(51, auc / 100),) * 3), {}) for auc in aucs]
+        return Report("present", runs)
+
+    assert compare(report([70] * 7), report([71, 69, 70, 70, 71, 69, 5])).verdict == "no clear difference"
+    assert compare(report([70, 40, 90, 55]), report([67, 36, 87, 53])).verdict == "better"
+    assert compare(report([70]), report([41]))[1:] == (None, "no clear difference")
+    assert "auto against danet-s: no clear difference. AUC +0.0" in succeeds("eval", scene, "--compare", "danet-s")
+
+
+def test_a_toolkits_annotations_with_no_recording_score_result_files(tmp_path):
+    (folder := tmp_path / "coesot_anno/dvSave-1").mkdir(parents=True)
+    (folder / "groundtruth.txt").write_text("10,10,20,20\n" * 4)
+    (folder / "absent.txt").write_text("1\n1\n0\n1\n")
+    (folder / "start_end_index.txt").write_text("11,14")
+    (tmp_path / "dvSave-1.txt").write_text("10\t10\t20\t20\n" * 4)
+    assert scores(folder.parent, "--results", tmp_path)["mean"]["OP50"] == 75
+    assert "only 'eval --results'" in refused("eval", folder.parent)
 
 
 def test_simulate_is_seeded_and_labels_an_absence(tmp_path):

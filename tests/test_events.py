@@ -6,17 +6,17 @@ from hypothesis import strategies as st
 
 from evtrackd.daemon.clock import CameraClock
 from evtrackd.errors import EvtrackdError
-from evtrackd.events.binning import Binner
+from evtrackd.events.binning import Binner, split
 from evtrackd.events.frames import WINDOW_US, Camera, period_of
 from evtrackd.events.ring import Ring
+from evtrackd.events.strays import END, MORE, PAUSE
 from evtrackd.events.timeline import Timeline
 
 TINY = Camera("tiny", 7, 5)
 
 
-def admit(timeline, events, camera=CAMERA):
-    while len(events):
-        events = timeline.admit(events, camera)
+def admit(timeline, events, camera=CAMERA, outlook=END):
+    list(timeline.admit(events, camera, outlook))
 
 
 def held(ring):
@@ -43,8 +43,8 @@ def test_a_frame_is_the_polarity_sum_of_its_window_at_any_rate(seed, rate, packe
     ring = Ring(700)
     timeline, binner, t_us = Timeline(ring, period), Binner(ring, TINY), period * 20 // 5
     for start in range(0, 900, packet):
-        admit(timeline, events[start : start + packet], TINY)
-        while t_us <= timeline.epoch.closed_us:
+        admit(timeline, events[start : start + packet], TINY, PAUSE)
+        while timeline.epoch and t_us <= timeline.epoch.closed_us:
             inside, expected = events[(times >= t_us - WINDOW_US) & (times < t_us)], np.zeros((5, 7), int)
             np.add.at(expected, (inside["y"], inside["x"]), inside["polarity"] * 2 - 1)
             assert (binner.frame(t_us).sums == expected).all()
@@ -88,6 +88,44 @@ def test_a_jump_of_hours_begins_an_epoch_but_one_stray_timestamp_does_not():
     assert (timeline.epoch.number, timeline.invalid_events) == (0, 1)
     admit(timeline, make_events([hour, hour + 1]))
     assert (timeline.epoch.number, timeline.epoch.shift_us) == (1, 0)
+
+
+STRAY_JUMPS_US = [300_000_000, 200_000, 20_000, -1_000_000, 10**12, -(10**12), 2**62]
+
+
+@given(
+    st.integers(0, 999),
+    st.dictionaries(st.integers(0, 9), st.tuples(st.sampled_from(STRAY_JUMPS_US), st.integers(1, 8)), max_size=5),
+    st.lists(st.integers(0, 1100), max_size=25),
+    st.booleans(),
+)
+def test_strays_change_nothing_wherever_they_and_the_packets_boundaries_fall(seed, strays, cuts, resets):
+    """Runs of strays go in before every hundredth event, the very first among them."""
+    steps = np.random.default_rng(seed).integers(0, 200, 1000)
+    steps[450], steps[750] = 400_000, -3_000_000 * resets  # a silence and a reset, which are real
+    clean = 10**9 + steps.cumsum()
+    spoilt = [t for at, good in enumerate(clean.tolist()) for t in [*stray_run(strays, at, good), good]]
+    outcomes = []
+    for packets in ([clean], np.split(np.array(spoilt), sorted(cuts))):
+        timeline = Timeline(ring := Ring(2000), WINDOW_US)
+        for packet in packets:
+            admit(timeline, make_events(packet), outlook=MORE)
+        admit(timeline, make_events([]))
+        outcomes.append((held(ring), timeline.late_events, timeline.epoch))
+    assert outcomes[0] == outcomes[1] and len(outcomes[0][0]) == 1000 and outcomes[0][2].number == resets
+    assert timeline.invalid_events == len(spoilt) - 1000
+
+
+def stray_run(strays, at, t_us):
+    jump_us, count = strays.get(at / 100, (0, 0))
+    return [t_us + jump_us] * count
+
+
+def test_a_window_is_cut_into_parts_that_add_up():
+    ring = Ring(10)
+    ring.extend(make_events([0, 8332, 8333, 20_000, 24_999, 25_000], polarity=[1, 1, 0, 1, 1, 1]))
+    parts = split(Binner(ring, CAMERA).frame(25_000), 3)
+    assert [(part.t_us, part.sums.sum()) for part in parts] == [(8333, 2), (16_667, -1), (25_000, 2)]
 
 
 @pytest.mark.parametrize("drift", [-1e-4, 1e-4])

@@ -7,7 +7,7 @@ import time
 import numpy as np
 import pytest
 from camera import Player
-from helpers import boxes_until, make_events, start_on, succeeds, until
+from helpers import boxes_until, make_events, start_on, succeeds, until, write_packets
 
 from evtrackd import EvtrackdError
 
@@ -139,3 +139,37 @@ def test_systemd_hears_ready_and_a_watchdog_that_stops_when_the_worker_does(laun
 
 def test_the_soak_script_gets_through_every_fault():
     assert "faults" in succeeds("bench", "soak", "--seconds", 14)
+
+
+def test_a_stream_that_stalls_loses_no_event_and_no_window(launch, server, footage):
+    _, daemon = launch(server.url)
+    server.accept()
+    began = time.monotonic()
+    for t_us in range(0, 3_500_000, 5000):
+        is_stalled = t_us % 1_000_000 >= 700_000
+        due_us = (t_us // 1_000_000 + 1) * 1_000_000 if is_stalled else t_us + 5000
+        time.sleep(max(0, began + due_us / 1e6 - time.monotonic()))
+        server.send(footage.events(t_us, 5000))
+    status = until(lambda: (status := daemon.status()).t_us >= 3_475_000 and status)
+    assert (status.epoch, status.drops.late_events, status.drops.skipped_windows) == (0, 0, 0)
+
+
+def test_a_start_just_after_a_reset_takes_its_template_from_the_new_epoch(launch, server):
+    _, daemon = launch(server.url)
+    server.accept()
+    server.send(make_events(range(9_000_000, 9_100_000, 100)))
+    last_us = until(lambda: (t_us := daemon.status().t_us or 0) == 9_075_000 and t_us)
+    server.send(make_events(range(0, 5000, 100)))
+    time.sleep(0.02)
+    try:
+        assert daemon.start((1, 1, 9, 9)).t_us > last_us + 50_000
+    except EvtrackdError as refusal:
+        assert refusal.code == "no_frames"
+
+
+def test_a_stray_timestamp_does_not_hold_up_a_file(launch, tmp_path):
+    times = np.arange(0, 1_000_000, 100)
+    times[[0, 2999, 5998, 5999]] += 300_000_000
+    _, daemon = launch(write_packets(tmp_path / "a.aedat4", np.split(make_events(times), 10)))
+    status = until(lambda: (status := daemon.status()).source.state == "ended" and status)
+    assert (status.epoch, status.drops.invalid_events, status.drops.late_events) == (0, 4, 0)

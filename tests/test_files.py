@@ -2,6 +2,7 @@
 
 import aedat
 import dv_processing as dv
+import lz4.frame
 import numpy as np
 import pytest
 from helpers import CAMERA, cli, make_events, refused, write_packets
@@ -9,10 +10,10 @@ from helpers import CAMERA, cli, make_events, refused, write_packets
 from evtrackd import read_frames
 from evtrackd.daemon.settings import load_settings
 from evtrackd.errors import EvtrackdError
-from evtrackd.recording import packets
-from evtrackd.recording.aedat4 import Reader
-from evtrackd.recording.boxes import BoxRow, read_boxes
-from evtrackd.recording.playback import Playback
+from evtrackd.formats.aedat4 import packets
+from evtrackd.formats.aedat4.container import MAGIC, PACKET_HEAD, Reader, pack_header
+from evtrackd.formats.playback import Playback
+from evtrackd.labels.boxes import BoxRow, read_boxes
 
 
 def sums_by_time(path):
@@ -159,3 +160,54 @@ def test_a_mistyped_setting_is_named(tmp_path, monkeypatch):
     assert "'davis.framse': no such key" in refused("run", "--config", tmp_path / "a.toml")
     monkeypatch.setenv("EVTRACKD_SORCE", "sim")
     assert "'sorce': no such key" in refused("run")
+
+
+@pytest.mark.parametrize("jump_us", [300_000_000, 200_000, -1_000_000])
+@pytest.mark.parametrize("places", [[0], [999], [1998, 1999], [1999, 2000]])
+def test_stray_timestamps_in_a_file_are_left_out(tmp_path, jump_us, places):
+    events = make_events(5_000_010 + np.arange(5000) * 50)
+    clean = write_packets(tmp_path / "a.aedat4", [np.delete(events.view("V16"), places).view(events.dtype)])
+    events["timestamp"][places] += jump_us
+    spoilt = write_packets(tmp_path / "b.aedat4", np.split(events, 5))
+    assert sums_by_time(spoilt) == sums_by_time(clean)
+    assert Playback(spoilt).first_event_us() == Playback(clean).first_event_us()
+
+
+def test_a_frames_time_is_the_start_of_its_exposure_in_older_files_too(cars):
+    theirs = next(packet["frame"] for packet in aedat.Decoder(str(cars)) if "frame" in packet)
+    ours = next(Playback(cars).grey_frames())
+    assert (ours.t_us, ours.exposure_end_us) == (theirs["exposure_begin_t"], theirs["exposure_end_t"])
+    assert ours.t_us < theirs["t"]
+
+
+def test_either_camera_of_a_stereo_file_can_be_chosen(tmp_path):
+    configs = (dv.io.MonoCameraWriter.EventOnlyConfig(name, (346, 260)) for name in ("left", "right"))
+    writer = dv.io.StereoCameraWriter(str(path := tmp_path / "a.aedat4"), *configs)
+    for camera, x in ((writer.left, 10), (writer.right, 20)):
+        store = dv.EventStore()
+        for t_us in range(0, 100_000, 1000):
+            store.push_back(t_us, x, 5, True)
+        camera.writeEvents(store)
+    del camera, writer
+    columns = [next(read_frames(path, camera=name)).sums[5].argmax() for name in (None, "left", "right", "1")]
+    assert columns == [10, 10, 20, 20]
+    assert "has left, right" in refused("track", path, "--box", "1,1,9,9", "--source-camera", "middle")
+    lens = (
+        "{{camera_model: pinhole, intrinsics: [{}, 250, 170, 130], resolution: [346, 260], distortion_model: radtan, "
+    )
+    lens += "distortion_coeffs: [0, 0, 0, 0]}}"
+    (tmp_path / "a.yaml").write_text(f"cam0: {lens.format(250)}\ncam1: {lens.format(251)}\n")
+    flags = "--box", "1,1,9,9", "--calibration", tmp_path / "a.yaml", "--calibration-camera"
+    assert "which of left, right" in refused("track", path, *flags, "cam1")
+    assert cli("track", path, *flags, "cam0").code == cli("track", path, *flags, "cam1", "--source-camera", 1).code == 0
+
+
+def test_small_files_that_would_take_vast_memory_or_time_are_refused(tmp_path):
+    year = write_packets(tmp_path / "a.aedat4", [make_events(np.arange(60_000) * 500_000_000)])
+    assert "fewer than any sensor" in refused("track", year, "--box", "1,1,9,9")
+
+    packer = lz4.frame.LZ4FrameCompressor()
+    bomb = packer.begin(source_size=10**12) + bytes(8)
+    header = MAGIC + pack_header(CAMERA, (packets.EVENTS,))
+    (tmp_path / "b.aedat4").write_bytes(header + PACKET_HEAD.pack(0, len(bomb)) + bomb)
+    assert "declares more data" in refused("track", tmp_path / "b.aedat4", "--box", "1,1,9,9")

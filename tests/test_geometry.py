@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import c3d
 import cv2
 import dv_processing as dv
 import numpy as np
@@ -9,9 +10,10 @@ import rig
 from helpers import box_of, boxes_until, refused, rows_of, succeeds, until
 
 from evtrackd import EvtrackdError
-from evtrackd.evaluation.datasets import find_sequences
 from evtrackd.geometry.calibrations import read_calibration
-from evtrackd.recording.boxes import read_boxes
+from evtrackd.labels.boxes import read_boxes
+from evtrackd.labels.datasets import find_sequences
+from evtrackd.labels.mocap.takes import Take, read_take
 
 
 @pytest.mark.parametrize(
@@ -170,3 +172,51 @@ def test_the_whole_way_record_label_fine_tune_evaluate_and_serve(still_lab, laun
     )
     _, served = launch("sim", "--model", tuned)
     assert served.status().model.name == "tuned" and served.status().model.sha256 != daemon.status().model.sha256
+
+
+def vicon(path, names, axes, *rows):
+    units = ",".join("mm" if axis in "XYZ" else "" for axis in axes.split(","))
+    path.write_text("\n".join(["Trajectories", "100", names, axes, units, *rows]))
+    return path
+
+
+def test_vicon_columns_are_found_by_their_headers(tmp_path):
+    usual = vicon(tmp_path / "a.csv", ",,A:M,,,A:N,,", "Frame,Sub Frame,X,Y,Z,X,Y,Z", "1,0,1,2,3,4,5,6", "2,0,1,2,3,,,")
+    turned = vicon(
+        tmp_path / "b.csv", ",,A:N,,,A:M,,", "Z,Y,X,Z,Y,X,Sub Frame,Frame", "6,5,4,3,2,1,0,1", ",,,3,2,1,0,2"
+    )
+    for path in (usual, turned):
+        take = read_take(path)
+        assert take.body("A").points[0].ravel() == pytest.approx(np.arange(1, 7) / 1000) and take.rate == 100
+    torn = vicon(tmp_path / "c.csv", ",A:M,A:N,,,,", "Frame,X,X,Y,Y,Z,Z", "1,1,4,2,5,3,6", "2,1,4,2,5,3,6")
+    with pytest.raises(EvtrackdError, match="side by side"):
+        read_take(torn)
+
+
+def test_exports_that_hold_no_markers_are_named(tmp_path):
+    (tmp_path / "poses.csv").write_text("Objects\n100\n,,Global Angle Drone:Drone\nFrame,Sub Frame,RX,RY,RZ,TX,TY,TZ\n")
+    with pytest.raises(EvtrackdError, match="objects' poses"):
+        read_take(tmp_path / "poses.csv")
+    with pytest.raises(EvtrackdError, match="but no frames"):
+        read_take(vicon(tmp_path / "a.csv", ",,A:M,,", "Frame,Sub Frame,X,Y,Z"))
+
+
+@pytest.mark.parametrize("separator", [":", "_"])
+def test_a_subject_is_never_the_start_of_two_others(separator):
+    take = Take(
+        100, [f"Drone{number}{separator}M{marker}" for number in (1, 2) for marker in (1, 2)], np.ones((2, 4, 3))
+    )
+    assert len(take.body("Drone1").names) == 2
+    with pytest.raises(EvtrackdError, match="it has Drone1, Drone2"):
+        take.body("Drone")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_c3d_may_repeat_its_unit_for_each_point(tmp_path):
+    writer = c3d.Writer(point_rate=100)
+    writer.add_frames([(np.full((2, 5), 50, np.float32), np.zeros((0, 0)))] * 3)
+    writer.set_point_labels(["A:M", "A:N"])
+    writer._point_units = "cmcm"
+    with (tmp_path / "a.c3d").open("wb") as file:
+        writer.write(file)
+    assert b"cmcm" in (tmp_path / "a.c3d").read_bytes() and read_take(tmp_path / "a.c3d").points[0, 0, 0] == 0.5

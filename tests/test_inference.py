@@ -1,7 +1,5 @@
 """Every runtime against eager torch. `make gpu-check` runs this file, so it needs no dv-processing."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -13,8 +11,8 @@ from evtrackd import EvtrackdError, Tracker
 from evtrackd.danet.config import ARCHITECTURES
 from evtrackd.danet.network import DANet
 from evtrackd.danet.weights import open_weights, save_weights
+from evtrackd.inference import choice, torchscript
 from evtrackd.inference.crops import Crop, Geometry
-from evtrackd.inference.device_crops import crop_pixels
 from evtrackd.inference.torchscript import TorchScriptBackend
 from evtrackd.training.first_weights import first_network
 
@@ -44,8 +42,9 @@ def test_cpu_runtimes_agree_with_eager(shots, model, runtime):
     assert pixels < 0.01 and confidence < 0.001
 
 
-def test_the_cuda_path_agrees_as_far_as_a_cpu_can_run_it(tracker, shots):
-    """Half precision, crops by matrix products, padded batches and more targets than the largest batch."""
+def test_the_cuda_path_agrees_as_far_as_a_cpu_can_run_it(shots):
+    """Half precision, padded batches and more targets than the largest batch."""
+    tracker = Tracker(device="cpu", threads=1, runtime="torchscript")
     tracker.backend = TorchScriptBackend(tracker.backend.weights, "cpu", 1, torch.float16, batches=(1, 4))
     pixels, confidence = disagreement(tracker, shots, targets=7)
     assert pixels < 0.5 and confidence < 0.02
@@ -62,10 +61,10 @@ def test_half_precision_agrees_on_voxels_and_grey_frames(tmp_path, device):
     for each in (tracker, twin := eager_twin(tracker)):
         each.start("moving", shots[0].boxes[0], shots[0].frame)
         target = each.targets["moving"]
-        each.targets["moving"] = replace(target, template=target.template._replace(grey=True))
+        each.targets["moving"] = target._replace(template=target.template._replace(grey=True))
     [ours], [eager] = (each.update(shots[1].frame) for each in (tracker, twin))
     assert (*ours.box, 25 * ours.confidence) == pytest.approx((*eager.box, 25 * eager.confidence), abs=0.5)
-    assert tracker.findings["moving"].look.crop.grey is not None
+    assert tracker.measurements[0].crop.with_grey and tracker.measurements[0].crop.frame.grey
 
 
 @needs_gpu
@@ -78,17 +77,36 @@ def test_cuda_agrees_with_eager(shots, model, targets):
 
 @pytest.mark.parametrize("side", [48, 96, 133.3, 700])
 @pytest.mark.parametrize("centre", [(100.3, 90.7), (0, 260), (340, 3)])
-@pytest.mark.parametrize("settings", [{}, {"representation": "voxel-grid", "motion_input": "both"}])
-def test_the_two_forms_of_the_crop_are_equal(side, centre, settings):
-    rng, config = np.random.default_rng(0), ARCHITECTURES["danet-s"].model_copy(update=settings)
-    shape, most = (2, config.binning.planes, 260, 346), 7 * config.binning.unit
-    now, before = (rng.integers(-most, most, shape) * (rng.random(shape) < 0.3)).astype(np.int16)
-    grey, (x, y) = rng.integers(0, 256, (260, 346), np.uint8), map(float, centre)
-    for freshness in (0.7, 0.0):
-        at = Geometry(x, y, x + 4.5, y - 2, 20.5, 11.0, float(side), x - 6.2, y + 1, freshness)
-        tensors = [torch.tensor(each)[None] for each in (now, before, grey[None], at)]
-        sparse = Crop(now, before, grey if freshness else None, at).pixels(config, 96)
-        assert np.abs(sparse - crop_pixels(config, *tensors)[0].numpy()).max() < 1e-3
+def test_a_crop_is_a_tent_filter_over_the_signed_roots(side, centre):
+    rng, zoom = np.random.default_rng(0), 96 / side
+    sums = (rng.integers(-7, 7, (1, 260, 346)) * (rng.random((260, 346)) < 0.3)).astype(np.int16)
+    across, down = (
+        (1 - np.abs((np.arange(extent) + 0.5 - at) * zoom - (np.arange(96)[:, None] - 47.5)) / max(zoom, 1)).clip(0)
+        for at, extent in zip(centre, (346, 260), strict=True)
+    )
+    expected = down @ (np.sign(sums[0]) * np.sqrt(np.abs(sums[0]).clip(0, 4))) @ across.T * min(zoom, 1) ** 2
+    at = Geometry(*map(float, (*centre, *centre, 20, 11, side)))
+    assert Crop(sums, sums, None, at).pixels(ARCHITECTURES["danet-s"], 96)[0] == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_tracker_leaves_the_programs_torch_threads_alone(shots):
+    before = torch.get_num_threads()
+    disagreement(Tracker(device="cpu", threads=before + 1, runtime="torchscript"), shots, targets=1)
+    assert torch.get_num_threads() == before
+
+
+def test_a_gpu_that_cannot_run_the_model_gives_way_to_the_cpu(monkeypatch):
+    def no_kernels(*_):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device\nmore")
+
+    monkeypatch.setattr(choice, "why_no_cuda", lambda: None)
+    monkeypatch.setattr(torchscript, "TorchScriptBackend", no_kernels)
+    monkeypatch.setattr(choice.log, "warning", lambda *words: said.append(words[0] % words[1:]))
+    said = []
+    assert Tracker(runtime="onnx").backend.device == "cpu" and not said
+    assert Tracker().backend.device == "cpu" and "no kernel image" in said[0]
+    with pytest.raises(EvtrackdError, match="no kernel image"):
+        Tracker(device="cuda")
 
 
 def test_a_crop_at_sensor_scale_is_the_signed_root_of_the_sums():
@@ -107,10 +125,10 @@ def test_the_large_network_has_the_papers_size(name):
 
 def test_only_our_own_whole_safetensors_load(tmp_path):
     shipped = open_weights("danet-s")
-    tensors, metadata = load_file(shipped.path), {"evtrackd_format": "1", "config": shipped.config.model_dump_json()}
+    tensors, metadata = load_file(shipped.path), {"evtrackd_format": "2", "config": shipped.config.model_dump_json()}
     torch.save(tensors, tmp_path / "pickle")
     save_file(tensors, tmp_path / "bare")
-    save_file(tensors, tmp_path / "newer", metadata | {"evtrackd_format": "2"})
+    save_file(tensors, tmp_path / "newer", metadata | {"evtrackd_format": "3"})
     save_file({name: each for name, each in tensors.items() if "head" not in name}, tmp_path / "partial", metadata)
     causes = {"pickle": "safetensors", "bare": "describe", "newer": "newer", "partial": "do not fit", "none": "neither"}
     for name, cause in causes.items():

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from evtrackd import protocol
 from evtrackd.daemon.settings import Settings
 from evtrackd.errors import EvtrackdError
-from evtrackd.sources.davis import DavisSettings
+from evtrackd.sources.davis.settings import DavisSettings
 
 ROOT = Path(__file__).parents[1]
 GOLDEN_BOX = (
@@ -29,6 +29,8 @@ def test_a_box_message_has_these_bytes():
     message = protocol.BoxMessage(**ids, **times, box=(1, 2, 3, 4), velocity=None, confidence=0, state="lost")
     assert protocol.encode_published(message) == GOLDEN_BOX
     assert protocol.decode_published(GOLDEN_BOX.replace(b"\x8f", b"\xde\x00\x10") + b"\xa3new\x01") == message
+    with_sigma = protocol.encode_published(message.model_copy(update={"sigma": (1.0, 2.0)}))
+    assert with_sigma.endswith(b"\xaclast_seen_us\x07\xa5sigma\x92\xcb?\xf0\0\0\0\0\0\0\xcb@\0\0\0\0\0\0\0")
 
 
 def test_requests_and_replies_have_these_bytes():
@@ -109,9 +111,11 @@ def test_parts_load_only_what_they_need(statement, unwanted):
 
 
 def test_imports_point_down():
-    layers = ["cli", "daemon console training", "evaluation client async_client", "tracking sources"]
-    layers += ["inference recording simulation geometry", "danet events protocol keys", "errors text bundled"]
-    depth = {name: level for level, names in enumerate(layers) for name in names.split()}
+    order = (
+        "cli console daemon training evaluation sessions sources simulation labels tracking inference danet geometry"
+    )
+    order += " formats client protocol events caches environment text errors bundled"
+    depth = {name: level for level, name in enumerate(order.split())}
     for path in (ROOT / "evtrackd").rglob("[a-z]*.py"):
         own = path.relative_to(ROOT / "evtrackd").parts[0].removesuffix(".py")
         assert [

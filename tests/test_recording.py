@@ -1,6 +1,7 @@
 import json
 import os
 import resource
+import shutil
 import signal
 import time
 from pathlib import Path
@@ -10,11 +11,11 @@ import dv_processing as dv
 import numpy as np
 import pytest
 from camera import Player
-from helpers import CAR, box_of, boxes_until, cli, make_events, rows_of, start_on, succeeds, until
+from helpers import CAR, STORED, box_of, boxes_until, cli, make_events, refused, rows_of, start_on, succeeds, until
 
 from evtrackd import EvtrackdError
 from evtrackd.evaluation.metrics import iou
-from evtrackd.recording.aedat4 import Reader
+from evtrackd.formats.aedat4.container import Reader
 from evtrackd.sources.simulated import SimulatedSource
 
 true_box = SimulatedSource().target_box
@@ -64,7 +65,7 @@ def test_replay_gives_the_same_boxes_through_skips_late_events_and_a_reset(launc
     folder = Path(daemon.record_start("take", pre_roll_s=0.5))
     daemon.start(footage.box(500_000), "past", 500_000)
     child.process.send_signal(signal.SIGSTOP)
-    time.sleep(0.3)
+    time.sleep(2.3)
     child.process.send_signal(signal.SIGCONT)
     boxes_until(daemon, lambda box: box.target == "past" and box.seq > 10)
     player.stop()
@@ -77,7 +78,7 @@ def test_replay_gives_the_same_boxes_through_skips_late_events_and_a_reset(launc
     assert daemon.record_stop() == str(folder)
 
     kinds = {json.loads(line)["kind"] for line in (folder / "journal.jsonl").read_text().splitlines()}
-    assert kinds == {"start", "window", "skipped", "late", "stop", "stopped", "interrupted"}
+    assert kinds == {"segment", "start", "window", "skipped", "late", "stop", "stopped", "interrupted"}
     published = (folder / "boxes.csv").read_text()
     assert succeeds("replay", folder) == published
     assert asked_us - 525_000 <= dv_times(folder)[0] < asked_us - 300_000
@@ -149,9 +150,66 @@ def test_recording_keeps_a_floor_of_free_space(launch, tmp_path):
 
 
 def test_a_session_in_format_1_still_replays():
-    folder = Path(__file__).parent / "stored/session-1"
+    folder = STORED / "session-1"
     stored, replayed = (rows_of(text) for text in ((folder / "boxes.csv").read_text(), succeeds("replay", folder)))
     assert [row["t_us"] for row in replayed] == [row["t_us"] for row in stored]
     assert np.array([row["x"] for row in replayed], float) == pytest.approx(
         np.array([row["x"] for row in stored], float), abs=5
     )
+    assert dv_times(folder) and json.loads((folder / "manifest.json").read_text())["format"] == 1
+
+
+def test_replay_follows_names_that_stop_and_start_within_a_window(launch):
+    _, daemon = launch("sim")
+    start_on(daemon, true_box, "before")
+    boxes_until(daemon, lambda box: True)
+    daemon.stop("before")
+    folder = Path(daemon.record_start())
+    for _ in range(12):
+        start_on(daemon, true_box, "again")
+        time.sleep(0.03)
+        daemon.stop("again")
+    daemon.record_stop()
+    assert succeeds("replay", folder) == (folder / "boxes.csv").read_text()
+
+
+def test_boxes_and_journal_go_on_in_new_files_and_a_missing_segment_is_named(launch, server):
+    _, daemon = launch(server.url, "--segment-mb", 0.003)
+    server.accept()
+    server.send(make_events([0, 30_000]))
+    until(lambda: daemon.status().t_us)
+    daemon.start((1, 1, 20, 20))
+    folder, rng = Path(daemon.record_start(pre_roll_s=9)), np.random.default_rng(0)
+    for t_us in range(500_000, 4_000_000, 100_000):
+        server.send(make_events(range(t_us, t_us + 100_000, 200), *rng.integers(0, 250, (2, 500))))
+        time.sleep(0.03)
+    daemon.record_stop()
+    parts = [folder / "boxes.csv", *sorted(folder.glob("boxes-*.csv"))]
+    assert len(parts) > 1 and (folder / "journal-000001.jsonl").exists()
+    assert rows_of(succeeds("replay", folder)) == [row for part in parts for row in rows_of(part.read_text())]
+    segments = sorted(folder.glob("*.aedat4"))
+    for missing in (segments[0], segments[1], segments[-1]):
+        missing.rename(folder / "aside")
+        assert f"{missing.name} is missing" in refused("replay", folder)
+        (folder / "aside").rename(missing)
+
+
+def test_a_recording_whose_folder_is_deleted_fails_and_begins_again(launch):
+    _, daemon = launch("sim", "--record")
+    first = until(lambda: daemon.status().recording.path)
+    shutil.rmtree(first, ignore_errors=True)
+    assert "deleted" in until(lambda: daemon.status().recording.error)
+    second = until(lambda: (status := daemon.status().recording).state == "recording" and status.path)
+    assert daemon.record_stop() == second and dv_times(second)
+    time.sleep(2.5)
+    assert daemon.status().recording.state == "idle"
+
+
+def test_a_start_that_fails_leaves_its_name_free(launch):
+    child, daemon = launch("sim")
+    until(lambda: daemon.status().t_us)
+    resource.prlimit(child.process.pid, resource.RLIMIT_FSIZE, (100, resource.RLIM_INFINITY))
+    with pytest.raises(EvtrackdError, match="File too large"):
+        daemon.record_start("take")
+    resource.prlimit(child.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    assert daemon.record_start("take") == daemon.record_stop()

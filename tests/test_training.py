@@ -6,12 +6,15 @@ import sys
 import numpy as np
 import onnxruntime
 import pytest
-from helpers import QUICK, refused, succeeds, trainer_for
+from helpers import QUICK, cli, refused, succeeds, trainer_for
 from safetensors.torch import load_file
 
+from evtrackd import Tracker
 from evtrackd.danet.config import ARCHITECTURES
-from evtrackd.danet.weights import open_weights
+from evtrackd.danet.weights import open_weights, save_weights
+from evtrackd.tracking.judge import Verdict
 from evtrackd.training.clips import simulated_clip
+from evtrackd.training.judge_runs import chains_of_scene
 from evtrackd.training.recipes import RECIPES
 
 
@@ -71,3 +74,29 @@ def test_export_writes_graphs_and_their_configuration(tmp_path):
     succeeds("export", tmp_path)
     assert json.loads((tmp_path / "config.json").read_text())["template_px"] == 56
     assert onnxruntime.InferenceSession(tmp_path / "embed.onnx").get_outputs()[0].shape == [1, 64, 5, 5]
+
+
+def test_a_fine_tune_that_does_harm_is_not_kept(scene, tmp_path):
+    flags = "--init", "danet-s", "--data", scene, "--steps", 6, "--set", "learning_rate=0.03", *QUICK
+    outcome = cli("train", *flags, "--out", tmp_path / "a")
+    kept, shipped = load_file(tmp_path / "a"), load_file(open_weights("danet-s").path)
+    assert "track your recordings worse" in outcome.err and all(kept[name].equal(shipped[name]) for name in shipped)
+
+
+def test_a_model_gets_a_judge_and_thresholds_of_its_own(tmp_path):
+    save_weights(open_weights("danet-s").load(), tmp_path / "bare")
+    succeeds("fit", "--model", tmp_path / "bare", "--scenes", 12, "--device", "cpu", "--out", tmp_path / "a")
+    bare, fitted = (Tracker(tmp_path / name, "cpu") for name in ("bare", "a"))
+    assert fitted.parameters != bare.parameters
+    chains = [chain for index in range(3) for chain in chains_of_scene(bare, 1, index)]
+
+    def brier(judge):
+        errors = []
+        for evidence, truth in chains:
+            verdict = Verdict.given(True)
+            for features, (overlap, *_) in zip(evidence, truth, strict=True):
+                verdict = judge.weigh(features, verdict.state)
+                errors.append((verdict.belief - (overlap > 0.2)) ** 2)
+        return np.mean(errors)
+
+    assert brier(Tracker(device="cpu").judge) < 0.8 * brier(bare.judge) and brier(fitted.judge) < brier(bare.judge)

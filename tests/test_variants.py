@@ -4,6 +4,7 @@ import functools
 from importlib.metadata import version
 from pathlib import Path
 
+import cv2
 import numpy as np
 import onnxruntime
 import pytest
@@ -11,6 +12,7 @@ import torch
 from helpers import (
     CAMERA,
     QUICK,
+    STORED,
     box_of,
     boxes_until,
     make_events,
@@ -28,10 +30,10 @@ from evtrackd.danet.network import DANet
 from evtrackd.danet.weights import open_weights, save_weights
 from evtrackd.evaluation.metrics import iou
 from evtrackd.events.frames import Binning
+from evtrackd.formats.aedat4.packets import EVENTS, FRAMES, pack_frame
 from evtrackd.inference.export import export_onnx
 from evtrackd.inference.graphs import Step
-from evtrackd.recording.boxes import read_boxes
-from evtrackd.recording.packets import EVENTS, FRAMES, pack_frame
+from evtrackd.labels.boxes import read_boxes
 from evtrackd.training.clips import simulated_clip
 from evtrackd.training.recipes import RECIPES
 from evtrackd.training.studies import STUDIES
@@ -47,20 +49,19 @@ VARIANTS = {variant.name: variant for study in STUDIES.values() for variant in s
 
 @functools.cache
 def clip_for(binning, uses_grey):
-    settings = binning._asdict() | {"motion_input": "both" if uses_grey else "events"}
+    settings = binning._asdict() | {"cues": uses_grey}
     return simulated_clip(0, ARCHITECTURES["danet-s"].model_copy(update=settings), 1)
 
 
 @pytest.mark.parametrize("name", VARIANTS)
 def test_each_variant_trains_and_exports(tmp_path, name):
-    config = ARCHITECTURES["danet-s"].model_copy(update=VARIANTS[name].network)
+    config = VARIANTS[name].config(ARCHITECTURES["danet-s"])
     recipe = RECIPES["danet-s"].model_copy(update={"batch": 2, "unroll": 1})
     trainer = trainer_for(config, recipe, [clip_for(config.binning, config.uses_grey)])
     assert np.isfinite(trainer.step(0.1)[0])
     save_weights(trainer.network, tmp_path / "weights")
     weights = open_weights(tmp_path / "weights")
-    export_onnx(weights, tmp_path)
-    step, session = Step(weights.load()).eval(), onnxruntime.InferenceSession(tmp_path / "step.onnx")
+    step, session = Step(weights.load()).eval(), onnxruntime.InferenceSession(export_onnx(weights)["step.onnx"])
     inputs = {key: torch.rand_like(zeros) for key, zeros in step.example().items()}
     exported = session.run(None, {each.name: inputs[each.name].numpy() for each in session.get_inputs()})
     assert exported[0] == pytest.approx(step(**inputs)[0].detach().numpy(), abs=1e-3)
@@ -163,14 +164,30 @@ def test_the_daemon_track_and_replay_agree_on_a_model_with_other_inputs(launch, 
     assert iou(np.array([live[-1].box]), np.array([offline[live[-1].t_us]]))[0] > 0.5
 
 
+@pytest.mark.parametrize(
+    "spoil", [lambda image: image // 40, lambda image: cv2.blur(image, (31, 31))], ids=["dark", "blurred"]
+)
+def test_poor_grey_frames_are_no_worse_than_none(tracker, scene, spoil):
+    frames = list(read_frames(scene))[:80]
+    truth = np.array([row.box for row in read_boxes(scene / "labels.csv")["target1"][:80]])
+
+    def overlap(greys):
+        tracker.start("a", truth[0], frames[0]._replace(grey=None))
+        boxes = [tracker.update(frame._replace(grey=greys(frame.grey)))[0].box for frame in frames[1:]]
+        return iou(truth[1:], np.array(boxes)).mean()
+
+    assert overlap(lambda grey: grey and grey._replace(image=spoil(grey.image))) > overlap(lambda grey: None) - 0.03
+
+
 def test_frames_of_the_wrong_kind_are_refused(scene, unusual):
     with pytest.raises(EvtrackdError, match="20 ms windows of voxel-grid, not 25 ms"):
         Tracker(unusual, "cpu").start("a", (9, 9, 20, 20), next(read_frames(scene)))
     assert "50 to 500 Hz" in refused("track", scene, "--model", unusual, "--rate", 40, "--box", "9,9,20,20")
 
 
-def test_the_shipped_fusion_uses_grey_frames_and_goes_on_without_them(scene):
-    tracker, frames = Tracker("danet-s-grey", "cpu"), list(read_frames(scene))[:80]
+@pytest.mark.parametrize("model", ["auto", STORED / "weights-1/danet-s-grey.safetensors"])
+def test_grey_frames_are_used_and_tracking_goes_on_without_them(scene, model):
+    tracker, frames = Tracker(model, "cpu"), list(read_frames(scene))[:80]
     truth = np.array([row.box for row in read_boxes(scene / "labels.csv")["target1"][:80]])
 
     def boxes(frames):

@@ -12,11 +12,12 @@ from tqdm import tqdm
 from evtrackd.cli import options
 from evtrackd.errors import EvtrackdError
 from evtrackd.events.grey import GreyFrame
+from evtrackd.formats.aedat4.packets import FRAMES, SidePacket, unpack_frame
+from evtrackd.formats.playback import Playback
 from evtrackd.geometry import chessboard
 from evtrackd.geometry.calibrations import write_dv_json
-from evtrackd.recording.packets import FRAMES, SidePacket, unpack_frame
-from evtrackd.recording.playback import Playback
-from evtrackd.sources.davis import DavisSettings, DavisSource
+from evtrackd.sources.davis.settings import DavisSettings
+from evtrackd.sources.davis.source import DavisSource
 from evtrackd.sources.source import Connection
 
 EVERY_US = 190_000  # frames closer than this show the same view
@@ -31,6 +32,7 @@ def _corners(text: str) -> tuple[int, int]:
 def calibrate_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", nargs="?", default="davis", help="davis, davis:SERIAL, an aedat4 file or a session")
     parser.add_argument("--out", type=Path, default=Path("calibration.json"), metavar="FILE.json", help="(%(default)s)")
+    options.add_source_camera_option(parser)
     parser.add_argument("--corners", type=_corners, default=(9, 6), metavar="9x6", help="where four squares meet")
     parser.add_argument("--seconds", type=options.positive, default=60.0, help="to watch a live camera (%(default)s)")
 
@@ -44,7 +46,7 @@ def calibrate(arguments: argparse.Namespace) -> None:
         camera, frames = connection.camera, _live_frames(connection, arguments.seconds)
         print("Move the board slowly through the whole picture, near and far, and tilt it every way.")
     else:
-        playback = Playback(Path(arguments.source))
+        playback = Playback(Path(arguments.source), arguments.source_camera)
         camera, frames = playback.camera, playback.grey_frames()
     sightings, last_us = [], None
     for frame in (bar := tqdm(frames, unit=" frames", leave=False, disable=None)):

@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 from evtrackd.cli import options
-from evtrackd.client import Client
+from evtrackd.client.blocking import Client
 from evtrackd.console.server import start_console
 from evtrackd.errors import EvtrackdError
 

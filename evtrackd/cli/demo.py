@@ -9,7 +9,7 @@ import numpy as np
 
 from evtrackd.cli import options
 from evtrackd.cli.operate import describe
-from evtrackd.client import Client
+from evtrackd.client.blocking import Client
 from evtrackd.console.server import start_console
 from evtrackd.daemon.child import ChildDaemon, first_window
 from evtrackd.errors import EvtrackdError

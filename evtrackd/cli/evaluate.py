@@ -11,11 +11,12 @@ from tqdm import tqdm
 
 from evtrackd.cli import options
 from evtrackd.errors import EvtrackdError
-from evtrackd.evaluation.datasets import find_sequences
 from evtrackd.evaluation.metrics import PROTOCOLS
-from evtrackd.evaluation.one_pass import Report, score_results, score_simulated, score_tracker
 from evtrackd.evaluation.plots import plot_curves, plot_statistics
-from evtrackd.evaluation.simulated import SEQUENCES
+from evtrackd.evaluation.recorded import MOST_STARTS, score_results, score_tracker
+from evtrackd.evaluation.report import Report, compare
+from evtrackd.evaluation.simulated import SEQUENCES, score_simulated
+from evtrackd.labels.datasets import find_sequences
 from evtrackd.tracking.tracker import Tracker
 
 
@@ -23,6 +24,13 @@ def evaluate_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", help="a dataset, a labelled folder, or 'sim' for the simulated validation set")
     parser.add_argument("--protocol", choices=PROTOCOLS, help="pytracking for public datasets, otherwise present")
     parser.add_argument("--results", type=Path, metavar="DIR", help="score these SEQUENCE.txt files, not a model")
+    parser.add_argument(
+        "--starts",
+        type=options.count,
+        metavar="N",
+        help=f"the most runs for each sequence; 1 is a single pass ({MOST_STARTS}, or 1 under a toolkit's protocol)",
+    )
+    parser.add_argument("--compare", metavar="MODEL", help="say whether --model is better than this one")
     parser.add_argument("--sequences", type=options.count, metavar="N", help="only the first N")
     parser.add_argument("--out", type=Path, metavar="DIR", help="write scores, plots and result files here")
     options.add_model_options(parser)
@@ -32,17 +40,23 @@ def evaluate_arguments(parser: argparse.ArgumentParser) -> None:
 def evaluate(arguments: argparse.Namespace) -> None:
     if arguments.out:
         arguments.out.mkdir(parents=True, exist_ok=True)
-    report = _score(arguments)
+    if arguments.results and (arguments.compare or arguments.starts):
+        raise EvtrackdError("Result files hold one pass of one tracker, so --results takes no --compare or --starts.")
+    other = _score(arguments, arguments.compare) if arguments.compare else None
+    report = _score(arguments, arguments.model)
     summary: dict[str, Any] = {
         "protocol": report.protocol,
-        "mean": report.mean().scores(),
-        "sequences": {name: curves.scores() for name, curves in report.sequences.items()},
-        "attributes": {name: report.mean(members).scores() for name, members in sorted(report.attributes.items())},
+        "runs": len(report.runs),
+        "mean": report.scores(),
+        "sequences": {name: report.scores([name]) for name in report.sequences},
+        "attributes": {name: report.scores(members) for name, members in sorted(report.attributes.items())},
         "checks": {
             name: {"percent": 100 * float(np.mean(kept)), "of": len(kept)}
             for name, kept in sorted(report.checks.items())
         },
     }
+    if other:
+        summary["comparison"] = {"model": arguments.compare, "mean": other.scores(), **compare(report, other)._asdict()}
     if arguments.out:
         (arguments.out / "scores.json").write_text(json.dumps(summary, indent=2) + "\n")
         plot_curves(report, arguments.out)
@@ -50,19 +64,29 @@ def evaluate(arguments: argparse.Namespace) -> None:
             (arguments.out / "results").mkdir(exist_ok=True)
             for name, boxes in report.boxes.items():
                 np.savetxt(arguments.out / "results" / f"{name}.txt", boxes, "%.3f", "\t")
-    if arguments.json:
-        print(json.dumps(summary))
-        return
+    print(json.dumps(summary) if arguments.json else _as_text(summary, arguments.model))
+
+
+def _as_text(summary: dict[str, Any], model: str) -> str:
     rows = [*summary["sequences"].items(), *((f"[{name}]", row) for name, row in summary["attributes"].items())]
-    print(f"Protocol '{report.protocol}': {PROTOCOLS[report.protocol]}.")
-    print(options.table("sequence", [*rows, (f"mean of {len(report.sequences)}", summary["mean"])]))
-    for name, check in summary["checks"].items():
-        print(f"{name}: {check['percent']:.1f}% of {check['of']}")
+    rows.append((f"mean of {len(summary['sequences'])}", summary["mean"]))
+    lines = [f"Protocol '{summary['protocol']}': {PROTOCOLS[summary['protocol']]}. {summary['runs']} runs."]
+    if comparison := summary.get("comparison"):
+        rows.append((f"mean for {comparison['model']}", comparison["mean"]))
+    lines.append(options.table("sequence", rows))
+    lines += [f"{name}: {check['percent']:.1f}% of {check['of']}" for name, check in summary["checks"].items()]
+    if comparison:
+        interval = "95% interval {:+.1f} to {:+.1f}".format(*comparison["interval"]) if comparison["interval"] else ""
+        lines.append(
+            f"{model} against {comparison['model']}: {comparison['verdict']}. "
+            f"AUC {comparison['difference']:+.1f} ({interval or 'one run says little'})."
+        )
+    return "\n".join(lines)
 
 
-def _score(arguments: argparse.Namespace) -> Report:
+def _score(arguments: argparse.Namespace, model: str) -> Report:
     def tracker() -> Tracker:
-        return Tracker(arguments.model, arguments.device, arguments.threads, arguments.runtime)
+        return Tracker(model, arguments.device, arguments.threads, arguments.runtime)
 
     if arguments.data == "sim":
         if arguments.results:
@@ -70,11 +94,13 @@ def _score(arguments: argparse.Namespace) -> Report:
         indices = tqdm(range(arguments.sequences or SEQUENCES), leave=False, disable=None)
         return score_simulated(tracker(), indices, arguments.protocol or "present")
     with tempfile.TemporaryDirectory() as scratch:
-        sequences = find_sequences(Path(arguments.data), Path(scratch), "test")[: arguments.sequences]
+        found = find_sequences(Path(arguments.data), Path(scratch), "test", annotations_suffice=bool(arguments.results))
+        sequences = found[: arguments.sequences]
         protocol = arguments.protocol or ("present" if sequences[0].layout == "evtrackd" else "pytracking")
         if arguments.results:
             return score_results(arguments.results, sequences, protocol)
-        return score_tracker(tracker(), tqdm(sequences, leave=False, disable=None), protocol)
+        starts = arguments.starts or (MOST_STARTS if protocol == "present" else 1)
+        return score_tracker(tracker(), tqdm(sequences, leave=False, disable=None), protocol, starts)
 
 
 def stats_arguments(parser: argparse.ArgumentParser) -> None:
@@ -86,4 +112,5 @@ def stats(arguments: argparse.Namespace) -> None:
     if arguments.out.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise EvtrackdError(f"{arguments.out} must end in .png, .pdf or .svg.")
     with tempfile.TemporaryDirectory() as scratch:
-        print(json.dumps(plot_statistics(find_sequences(arguments.data, Path(scratch)), arguments.out), indent=2))
+        sequences = find_sequences(arguments.data, Path(scratch), annotations_suffice=True)
+        print(json.dumps(plot_statistics(sequences, arguments.out), indent=2))

@@ -4,21 +4,13 @@ import argparse
 import math
 from pathlib import Path
 
-import numpy as np
-
 from evtrackd.cli import options
 from evtrackd.errors import EvtrackdError
-from evtrackd.evaluation.datasets import read_table
-from evtrackd.evaluation.label_files import write_labelled_folder
-from evtrackd.geometry.calibrations import read_calibration
-from evtrackd.geometry.lens import Lens
-from evtrackd.geometry.marker_boxes import marker_boxes, offset_from_events
-from evtrackd.geometry.mocap import Take, read_take
-from evtrackd.geometry.pose import MOST_WAND_MARKERS, Pose, find_markers, pose_from_points, pose_from_wand
-from evtrackd.protocol import check_name
-from evtrackd.recording.playback import Playback
-
-LONGEST_OFFSET_S = 30
+from evtrackd.formats.playback import Playback
+from evtrackd.geometry.calibrations import camera_to_read, read_calibration
+from evtrackd.labels.mocap.labelling import MocapLabelling
+from evtrackd.labels.mocap.output import write_labelled_folder
+from evtrackd.labels.mocap.takes import read_take
 
 
 def label_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +18,7 @@ def label_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("take", type=Path, help="the motion capture: .c3d, or Vicon's CSV export")
     parser.add_argument("--target", action="append", required=True, metavar="SUBJECT", help="may be repeated")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder")
+    options.add_source_camera_option(parser)
     options.add_calibration_options(parser)
     pose = parser.add_mutually_exclusive_group(required=True)
     pose.add_argument("--wand", metavar="SUBJECT", help="find the camera's pose from this wand in the grey frames")
@@ -45,60 +38,24 @@ def label(arguments: argparse.Namespace) -> None:
     if arguments.offset is not None and not math.isfinite(arguments.offset):
         raise EvtrackdError("--offset must be a number of seconds.")
     lens = read_calibration(arguments.calibration, arguments.calibration_camera)
-    playback, take = Playback(arguments.recording), read_take(arguments.take)
+    camera = camera_to_read(arguments.source_camera, arguments.calibration, arguments.calibration_camera)
+    playback, take = Playback(arguments.recording, camera), read_take(arguments.take)
     lens.check_fits(playback.camera)
-    origin_us = playback.first_event_us()
-    offset = (playback.first_trigger_us() - origin_us) / 1e6 if arguments.sync else arguments.offset
-    rest = take.body(arguments.camera_body).shape() if arguments.camera_body else None
-
-    def body(source: Take, subject: str) -> Take:
-        return (
-            source.body(subject)
-            if rest is None
-            else source.body(subject).seen_from(source.body(arguments.camera_body), rest)
-        )
-
+    offset = (playback.first_trigger_us() - playback.first_event_us()) / 1e6 if arguments.sync else arguments.offset
+    labelling = MocapLabelling(lens, playback, take, arguments.camera_body)
     if arguments.points:
-        pairs = read_table(arguments.points, 5)
-        pose = pose_from_points(lens, pairs[:, :2], pairs[:, 2:] / 1000)
+        pose = labelling.pose_from_points(arguments.points)
     elif arguments.wand_in:
-        pose, _ = _wand_pose(
-            lens, Playback(arguments.wand_in[0]), body(read_take(arguments.wand_in[1]), arguments.wand), None
-        )
+        recording, own_take = Playback(arguments.wand_in[0], camera), read_take(arguments.wand_in[1])
+        pose, _ = labelling.pose_from_wand(arguments.wand, recording, own_take, None)
     else:
-        pose, offset = _wand_pose(lens, playback, body(take, arguments.wand), offset)
+        pose, offset = labelling.pose_from_wand(arguments.wand, playback, take, offset)
     print(f"The camera's pose fits to {pose.error_px:.2f} px.")
 
-    tracks = {
-        check_name(name.replace(" ", "_"), "target"): marker_boxes(pose, body(take, name)) for name in arguments.target
-    }
-    if offset is None:
-        offset = offset_from_events(
-            next(iter(tracks.values())), take.rate, playback.frames(), origin_us, LONGEST_OFFSET_S
-        )
-    print(f"The take begins {offset:.4f} s after the first event.")
-    times = origin_us + ((offset + np.arange(len(take.points)) / take.rate) * 1e6).round().astype(np.int64)
-    recorded = (times >= origin_us) & (times <= playback.last_event_us())
-    tracks = {name: boxes[recorded] for name, boxes in tracks.items()}
-    for name, boxes in tracks.items():
-        widths = boxes[:, 2]
-        if not (widths > 0).any():
-            raise EvtrackdError(f"'{name}' is never in the camera's view during the recording.")
-        print(f"{name}: {(widths > 0).sum()} boxes, {(widths == 0).sum()} absent, {np.isnan(widths).sum()} unknown")
-    write_labelled_folder(arguments.out, playback, times[recorded], tracks)
+    labels = labelling.labels(pose, arguments.target, offset)
+    print(f"The take begins {labels.offset_s:.4f} s after the first event.")
+    for name, boxes in labels.tracks.items():
+        present, absent = (boxes[:, 2] > 0).sum(), (boxes[:, 2] == 0).sum()
+        print(f"{name}: {present} boxes, {absent} absent, {len(boxes) - present - absent} unknown")
+    write_labelled_folder(arguments.out, playback, labels.times, labels.tracks)
     print(f"Wrote {arguments.out}; check it by watching {arguments.out / 'overlay.mp4'}")
-
-
-def _wand_pose(lens: Lens, playback: Playback, wand: Take, offset: float | None) -> tuple[Pose, float]:
-    if not 4 <= len(wand.names) <= MOST_WAND_MARKERS:
-        raise EvtrackdError(f"A wand has 4 to {MOST_WAND_MARKERS} markers, not {len(wand.names)}.")
-    origin_us, seconds, spots = playback.first_event_us(), [], []
-    for frame in playback.grey_frames():
-        if (found := find_markers(frame.image, len(wand.names))) is not None:
-            seconds.append(((frame.t_us + frame.exposure_end_us) / 2 - origin_us) / 1e6)
-            spots.append(found)
-    if len(spots) < 10:
-        raise EvtrackdError(
-            f"Only {len(spots)} grey frames of {playback.path} show the wand's spots and no others; 10 are needed."
-        )
-    return pose_from_wand(lens, wand, np.array(seconds), np.array(spots), offset)

@@ -4,6 +4,7 @@ import argparse
 import logging
 import os
 import re
+import signal
 import sys
 from importlib import import_module
 from typing import NoReturn
@@ -30,6 +31,7 @@ COMMANDS = {
     "label": ("label", "make labels from motion capture"),
     "simulate": ("simulate", "write labelled sequences, from scenes or from a video"),
     "train": ("train", "train or fine-tune a model"),
+    "fit": ("train", "fit a model's judge and thresholds again"),
     "eval": ("evaluate", "score a model on labelled sequences"),
     "stats": ("evaluate", "plot a dataset's box centres, aspect ratios and event rates"),
     "study": ("study", "train and score variants of the network"),
@@ -73,6 +75,8 @@ def main(argv: list[str] | None = None) -> int:
             command.set_defaults(action=getattr(module, function))
     # A box that starts left of the sensor would be taken for an option.
     arguments = parser.parse_args([f" {word}" if re.match(r"-[\d.]+[,; ]", word) else word for word in argv])
+    # As an exception, SIGTERM lets scratch folders be removed.
+    usual_handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         arguments.action(arguments)
         sys.stdout.flush()
@@ -86,4 +90,6 @@ def main(argv: list[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+    finally:
+        signal.signal(signal.SIGTERM, usual_handler)
     return 0

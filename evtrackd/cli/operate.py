@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 
 from evtrackd.cli import options
-from evtrackd.client import Client
+from evtrackd.client.blocking import Client
 from evtrackd.protocol import BoxMessage, Status, TargetStatus
 
 
@@ -102,7 +102,7 @@ def snapshot_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def snapshot(arguments: argparse.Namespace) -> None:
-    from evtrackd.recording.pictures import picture_of, save_picture
+    from evtrackd.formats.pictures import picture_of, save_picture
 
     with _client(arguments) as daemon:
         frame = daemon.snapshot().frame()

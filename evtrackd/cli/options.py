@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import math
-import os
 import re
 import sys
 import tempfile
@@ -11,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
+from evtrackd.environment import variables
 from evtrackd.errors import EvtrackdError
 from evtrackd.protocol import DEFAULT_CONTROL, Box
 
@@ -49,8 +49,8 @@ def count(text: str) -> int:
 
 
 def from_environment(parser: argparse.ArgumentParser, flag: str, default: str | None, **options: object) -> None:
-    variable = "EVTRACKD_" + flag.removeprefix("--").replace("-", "_").upper()
-    parser.add_argument(flag, default=os.environ.get(variable) or default, **options)  # type: ignore[arg-type]
+    key = flag.removeprefix("--").replace("-", "_")
+    parser.add_argument(flag, default=variables().get(key, default), **options)  # type: ignore[arg-type]
 
 
 def add_client_options(parser: argparse.ArgumentParser) -> None:
@@ -64,7 +64,7 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
 
 
 def add_weights_option(parser: argparse.ArgumentParser) -> None:
-    from_environment(parser, "--model", "auto", help="auto, danet-s, danet-s-grey, danet or a weights file")
+    from_environment(parser, "--model", "auto", help="auto, danet-s, danet or a weights file")
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
@@ -72,6 +72,10 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     from_environment(parser, "--device", "auto", help="auto, cuda or cpu")
     from_environment(parser, "--runtime", "auto", help="auto, onnx or torchscript")
     from_environment(parser, "--threads", None, type=count, help="CPU threads for the network")
+
+
+def add_source_camera_option(parser: argparse.ArgumentParser) -> None:
+    from_environment(parser, "--source-camera", None, metavar="NAME", help="if the recording has several")
 
 
 def add_calibration_options(parser: argparse.ArgumentParser) -> None:

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 
 from evtrackd.cli.options import from_environment
+from evtrackd.client.keys import ALLOWED_FOLDER, add_client
 from evtrackd.daemon.settings import Settings, load_settings
-from evtrackd.keys import ALLOWED_FOLDER, add_client
 
 
 def run_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,19 +8,20 @@ from tqdm import trange
 
 from evtrackd.cli import options
 from evtrackd.errors import EvtrackdError
-from evtrackd.evaluation.datasets import read_table
+from evtrackd.labels.tables import read_numbers
 from evtrackd.simulation.datasets import write_footage, write_scene
 from evtrackd.simulation.grey_camera import GreyModel
-from evtrackd.simulation.scripts import random_scene, staged_scene
 from evtrackd.simulation.sensor import SensorModel
+from evtrackd.simulation.stories import STORIES, crowd
 from evtrackd.simulation.video import open_footage
 
 USER_STREAM = 3  # the first word of every seed; training and validation have others
+WRITABLE_STORIES = ["plain", "leaves", "returns", "rests", "wall", "passer-by", "bounce", "several", "crowd"]
 
 
 def simulate_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("out", type=Path, help="a folder for the sequences, or with --video the new sequence's own")
-    parser.add_argument("--story", choices=["plain", "leaves", "returns", "rests", "crowd"], default="plain")
+    parser.add_argument("--story", choices=WRITABLE_STORIES, default="plain")
     parser.add_argument("--sequences", type=options.count, default=1, metavar="N")
     parser.add_argument("--seconds", type=options.positive, help="by default, as long as the story")
     parser.add_argument("--seed", type=options.whole, default=0)
@@ -34,19 +35,15 @@ def simulate(arguments: argparse.Namespace) -> None:
         pictures, rate = open_footage(arguments.video)
         if not (rate := arguments.fps or rate):
             raise EvtrackdError(f"{arguments.video} does not say its frame rate; give --fps.")
-        boxes = read_table(arguments.boxes, 4) if arguments.boxes else None
+        boxes = read_numbers(arguments.boxes, 4) if arguments.boxes else None
         write_footage(arguments.out, pictures, rate, boxes, np.random.default_rng(arguments.seed))
     elif arguments.boxes or arguments.fps:
         raise EvtrackdError("--boxes and --fps go with --video.")
     else:
         for index in trange(arguments.sequences, leave=False, disable=None):
             rng = np.random.default_rng([USER_STREAM, arguments.seed, index])
-            seconds = arguments.seconds or 2.0
-            scene, seconds = (
-                (random_scene(rng, seconds), seconds)
-                if arguments.story == "crowd"
-                else staged_scene(rng, arguments.story)
-            )
+            is_crowd = arguments.story == "crowd"
+            scene, seconds, *_ = crowd(rng, arguments.seconds or 2.0) if is_crowd else STORIES[arguments.story](rng)
             low_light = "low-light" in scene.attributes
             sensor, grey = SensorModel.random(rng, low_light), GreyModel.random(rng, low_light)
             folder = arguments.out / f"{arguments.story}-{arguments.seed}-{index:03}"

@@ -6,12 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from evtrackd.cli import options
-from evtrackd.cli.train import add_training_options, clips_from, run_from
-from evtrackd.evaluation.datasets import find_sequences
-from evtrackd.evaluation.one_pass import score_simulated, score_tracker
-from evtrackd.evaluation.simulated import SEQUENCES
+from evtrackd.cli.train import add_training_options, clips_from, run_from, training_sequences
+from evtrackd.evaluation.recorded import MOST_STARTS, score_tracker
+from evtrackd.evaluation.simulated import SEQUENCES, score_simulated
+from evtrackd.labels.datasets import find_sequences
 from evtrackd.tracking.tracker import Tracker
 from evtrackd.training import loop
+from evtrackd.training.finishing import finish
 from evtrackd.training.studies import STUDIES
 
 
@@ -26,22 +27,23 @@ def study_arguments(parser: argparse.ArgumentParser) -> None:
 def study(arguments: argparse.Namespace) -> None:
     plain, rows = run_from(arguments), []
     with tempfile.TemporaryDirectory() as scratch:
-        clips = clips_from(arguments, plain.recipe, Path(scratch))
+        clips = clips_from(plain, training_sequences(arguments, Path(scratch)))
         sequences = find_sequences(arguments.test, Path(scratch), "test") if arguments.test else None
         for number, variant in enumerate(STUDIES[arguments.name]):
             run = replace(
                 plain,
                 recipe=plain.recipe.model_copy(update=variant.recipe),
-                config=plain.config.model_copy(update=variant.network),
+                config=variant.config(plain.config),
                 out=arguments.out / f"{arguments.name}-{number}.safetensors",
             )
             loop.train(run, clips)
+            finish(run, [])
             tracker = Tracker(run.out, run.device, arguments.threads, "torchscript")
             report = (
-                score_tracker(tracker, sequences[: arguments.sequences], "present")
+                score_tracker(tracker, sequences[: arguments.sequences], "present", MOST_STARTS)
                 if sequences
                 else score_simulated(tracker, range(arguments.sequences or SEQUENCES), "present")
             )
             millions = sum(weight.numel() for weight in tracker.backend.weights.load().parameters()) / 1e6
-            rows.append((variant.name, report.mean().scores() | {"Params/M": millions}))
+            rows.append((variant.name, report.scores() | {"Params/M": millions}))
     print(options.table("variant", rows))

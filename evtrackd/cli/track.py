@@ -10,13 +10,13 @@ from tqdm import tqdm
 from evtrackd.cli import options
 from evtrackd.errors import EvtrackdError
 from evtrackd.events.frames import EventFrame, period_of
-from evtrackd.geometry.calibrations import read_calibration
+from evtrackd.formats.pictures import Video, draw_box, draw_heat, picture_of
+from evtrackd.formats.playback import Playback
+from evtrackd.geometry.calibrations import camera_to_read, read_calibration
 from evtrackd.geometry.lens import Lens
-from evtrackd.recording import session
-from evtrackd.recording.boxes import BoxRow, ResultWriter, read_boxes
-from evtrackd.recording.pictures import Video, draw_box, draw_heat, picture_of
-from evtrackd.recording.playback import Playback
-from evtrackd.tracking import replay as replaying
+from evtrackd.labels.boxes import BoxRow, ResultWriter, read_boxes
+from evtrackd.sessions import folder as session
+from evtrackd.sessions import replay as replaying
 from evtrackd.tracking.offline import track_frames
 from evtrackd.tracking.target import Update
 from evtrackd.tracking.tracker import Tracker
@@ -34,11 +34,13 @@ def track_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--heat", action="store_true", help="show the network's heat map in the video")
     options.from_environment(parser, "--rate", None, type=float, metavar="HZ", help="boxes a second (one a window: 40)")
     options.add_model_options(parser)
+    options.add_source_camera_option(parser)
     options.add_calibration_options(parser)
 
 
 def track(arguments: argparse.Namespace) -> None:
-    playback = Playback(arguments.file)
+    camera = camera_to_read(arguments.source_camera, arguments.calibration, arguments.calibration_camera)
+    playback = Playback(arguments.file, camera)
     inputs = [
         arguments.file,
         arguments.file / session.BOXES,
@@ -85,10 +87,9 @@ def _starts(arguments: argparse.Namespace, playback: Playback) -> list[BoxRow]:
 
 def _film(video: Video, frame: EventFrame, updates: list[Update], heat_from: Tracker | None) -> None:
     picture = picture_of(frame.sums, video.zoom)
-    for _, look, answer in heat_from.findings.values() if heat_from else ():
-        assert heat_from
-        at = look.crop.at
-        draw_heat(picture, answer.heat, (at.cx, at.cy), at.side * heat_from.config.cell_size, video.zoom)
+    for measurement in heat_from.measurements if heat_from else ():
+        crop = measurement.crop
+        draw_heat(picture, measurement.answer.heat, (crop.cx, crop.cy), crop.side * crop.config.cell_size, video.zoom)
     for update in updates:
         draw_box(
             picture, update.box, f"{update.target} {update.state} {update.confidence:.2f}", update.state, video.zoom

@@ -1,6 +1,8 @@
-"""`train` and `export`."""
+"""`train`, `fit` and `export`."""
 
 import argparse
+import os
+import re
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,12 +16,14 @@ from pydantic import ValidationError
 from evtrackd.cli import options
 from evtrackd.danet.config import ARCHITECTURES, ModelConfig
 from evtrackd.errors import EvtrackdError
-from evtrackd.evaluation.datasets import find_sequences
-from evtrackd.inference.backend import choose_weights, resolve_device
+from evtrackd.inference.choice import choose_weights, resolve_device
 from evtrackd.inference.export import export_onnx
+from evtrackd.labels.datasets import Sequence, find_sequences
 from evtrackd.protocol import explain
 from evtrackd.training import loop
 from evtrackd.training.clips import Clip, simulated_clip
+from evtrackd.training.finishing import finish
+from evtrackd.training.judging import FEWEST_SCENES, fit_weights
 from evtrackd.training.recipes import RECIPES, Recipe
 from evtrackd.training.recorded import RecordedClips
 
@@ -29,7 +33,7 @@ Settings = TypeVar("Settings", Recipe, ModelConfig)
 def add_training_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--recipe", choices=RECIPES, help="fine-tune with --init, otherwise danet-s")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help=", ".join(Recipe.model_fields))
-    settings = ", ".join(name for name in ModelConfig.model_fields if name != "thresholds")
+    settings = ", ".join(ModelConfig.model_fields)
     parser.add_argument("--network", action="append", default=[], metavar="KEY=VALUE", help=settings)
     parser.add_argument("--init", metavar="MODEL", help="start from a shipped model or a weights file")
     parser.add_argument("--data", type=Path, nargs="+", default=[], metavar="DIR", help="by default, simulated scenes")
@@ -46,10 +50,12 @@ def run_from(arguments: argparse.Namespace) -> loop.Run:
     if arguments.threads:
         torch.set_num_threads(arguments.threads)
     device = resolve_device(arguments.device)
-    init = choose_weights(arguments.init, device) if arguments.init else None
+    init = choose_weights(arguments.init) if arguments.init else None
     steps = [f"steps={arguments.steps}"] if arguments.steps else []
     recipe = _changed(RECIPES[arguments.recipe or ("fine-tune" if init else "danet-s")], "--set", arguments.set + steps)
-    config = _changed(init.config if init else ARCHITECTURES[recipe.architecture], "--network", arguments.network)
+    other_backbone = any(re.match("backbone=(?!compact)", change) for change in arguments.network)
+    changes = ["cues=false"] * other_backbone + arguments.network
+    config = _changed(init.config if init else ARCHITECTURES[recipe.architecture], "--network", changes)
     start = str(init.path) if init else None
     return loop.Run(
         recipe, config, arguments.out, device, arguments.seed, start, arguments.minutes, workers=arguments.workers
@@ -63,11 +69,14 @@ def _changed(settings: Settings, flag: str, changes: list[str]) -> Settings:
         raise EvtrackdError(f"Bad {flag}: {explain(error)}.") from None
 
 
-def clips_from(arguments: argparse.Namespace, recipe: Recipe, scratch: Path) -> Callable[[ModelConfig, int], Clip]:
-    if not arguments.data:
-        return partial(simulated_clip, arguments.seed)
-    sequences = [sequence for folder in arguments.data for sequence in find_sequences(folder, scratch, "train")]
-    return RecordedClips(sequences, arguments.seed, recipe.simulated_share)
+def training_sequences(arguments: argparse.Namespace, scratch: Path) -> list[Sequence]:
+    return [sequence for folder in arguments.data for sequence in find_sequences(folder, scratch, "train")]
+
+
+def clips_from(run: loop.Run, sequences: list[Sequence]) -> Callable[[ModelConfig, int], Clip]:
+    if not sequences:
+        return partial(simulated_clip, run.seed)
+    return RecordedClips(sequences, run.seed, run.recipe.simulated_share)
 
 
 def train_arguments(parser: argparse.ArgumentParser) -> None:
@@ -79,9 +88,32 @@ def train_arguments(parser: argparse.ArgumentParser) -> None:
 def train(arguments: argparse.Namespace) -> None:
     run = replace(run_from(arguments), slice_minutes=arguments.slice_minutes)
     with tempfile.TemporaryDirectory() as scratch:
-        progress = loop.train(run, clips_from(arguments, run.recipe, Path(scratch)))
+        sequences = training_sequences(arguments, Path(scratch))
+        progress = loop.train(run, clips_from(run, sequences))
+        if progress.share_of(run) >= 1 and os.environ.get("RANK", "0") == "0":
+            finish(run, sequences)
     state = "Done" if progress.share_of(run) >= 1 else "Paused (the same command goes on)"
     print(f"{state} after {progress.step} steps. Use it with: --model {run.out}")
+
+
+def fit_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE.safetensors", help="a new file")
+    parser.add_argument("--scenes", type=options.count, default=Recipe().judge_scenes, help="simulated (%(default)s)")
+    parser.add_argument("--seed", type=options.whole, default=0)
+    parser.add_argument("--workers", type=options.whole, default=0, help="processes that run them (none)")
+    options.add_weights_option(parser)
+    options.from_environment(parser, "--device", "auto", help="auto, cuda or cpu")
+
+
+def fit(arguments: argparse.Namespace) -> None:
+    if arguments.out.exists():
+        raise EvtrackdError(f"{arguments.out} exists; choose another --out.")
+    if arguments.scenes < FEWEST_SCENES:
+        raise EvtrackdError(f"A fit needs at least {FEWEST_SCENES} scenes.")
+    arguments.out.parent.mkdir(parents=True, exist_ok=True)
+    model = choose_weights(arguments.model).path
+    fit_weights(model, arguments.out, arguments.scenes, arguments.seed, arguments.device, arguments.workers)
+    print(f"Use it with: --model {arguments.out}")
 
 
 def export_arguments(parser: argparse.ArgumentParser) -> None:
@@ -90,9 +122,10 @@ def export_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def export(arguments: argparse.Namespace) -> None:
-    weights = choose_weights(arguments.model, "cpu")
+    weights = choose_weights(arguments.model)
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    with (arguments.folder / "config.json").open("x") as file:
-        file.write(weights.config.model_dump_json(indent=2) + "\n")
-    export_onnx(weights, arguments.folder)
+    files = {"config.json": (weights.config.model_dump_json(indent=2) + "\n").encode(), **export_onnx(weights)}
+    for name, content in files.items():
+        with (arguments.folder / name).open("xb") as file:
+            file.write(content)
     print(f"Exported {weights.name} into {arguments.folder}")

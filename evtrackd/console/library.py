@@ -9,7 +9,7 @@ from evtrackd.errors import EvtrackdError
 from evtrackd.events.frames import EventFrame
 
 if TYPE_CHECKING:
-    from evtrackd.console.labelling import Labelling
+    from evtrackd.labels.key_frames import Labelling
 
 MOST_FILES = 5000
 
@@ -35,7 +35,7 @@ class Library:
                 case "list":
                     return {"folder": str(self._root.absolute()), "recordings": list(self._recordings())}
                 case "open":
-                    from evtrackd.console.labelling import Labelling  # loads the tracker's libraries
+                    from evtrackd.labels.key_frames import Labelling  # loads the tracker's libraries
 
                     if not (path := self._recordings().get(fields["name"])):
                         raise EvtrackdError(f"{self._root} has no recording named {fields['name']}.")

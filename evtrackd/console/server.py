@@ -8,10 +8,10 @@ from pathlib import Path
 
 from aiohttp import web
 
+from evtrackd.client.keys import is_loopback
 from evtrackd.console.guard import guard
 from evtrackd.console.viewer import Viewer
 from evtrackd.errors import EvtrackdError
-from evtrackd.keys import is_loopback
 
 STATIC = Path(__file__).parent / "static"
 MOST_VIEWERS = 8

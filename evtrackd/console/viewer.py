@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from aiohttp import WSMsgType, web
 
-from evtrackd.async_client import AsyncClient
+from evtrackd.client.asynchronous import AsyncClient
 from evtrackd.console.library import Library
 from evtrackd.errors import EvtrackdError
 from evtrackd.events.frames import WINDOW_US, EventFrame

@@ -13,48 +13,29 @@ import numpy as np
 from evtrackd.daemon.clock import CameraClock, monotonic_us
 from evtrackd.daemon.settings import Settings
 from evtrackd.errors import EvtrackdError
-from evtrackd.events.frames import EVENT
+from evtrackd.events.frames import EVENT, WINDOW_US
 from evtrackd.events.grey import GreyFrame
 from evtrackd.events.ring import Ring
-from evtrackd.events.timeline import Epoch, Timeline
-from evtrackd.recording.aedat4 import MALFORMED
-from evtrackd.recording.packets import EVENTS, FRAMES, SidePacket, unpack_frame
-from evtrackd.sources.davis import DavisSource
-from evtrackd.sources.file import FileSource
-from evtrackd.sources.network import NetworkSource
-from evtrackd.sources.source import Connection, Source, Tick
+from evtrackd.events.strays import END, MORE, PAUSE
+from evtrackd.events.timeline import NO_EVENTS, Epoch, Timeline
+from evtrackd.formats.aedat4.container import MALFORMED
+from evtrackd.formats.aedat4.packets import EVENTS, FRAMES, SidePacket, unpack_frame
+from evtrackd.sources.source import Connection, Delivery, Gap, SideEntry, Source, Tick
 
 log = logging.getLogger(__name__)
 
 RETRY_S = 0.5
 SILENT_AFTER_US = 2_000_000
 BEHIND_FOR_US = 300_000  # a source that is late for this long has paused its clock, and a new epoch begins
+USUAL_STALL_US, LONGEST_STALL_US = 450_000, 1_500_000  # waited out: at first, and once a longer one was seen
+BUSY_EVENTS = 20  # in the last window
+STILL_ALIVE_US = 5_000  # frames or IMU samples this long after the last event show that the link works
 SIDE_HISTORY_BYTES = 40_000_000  # 10 s of grey frames, for pre-roll
 
 
 class Stretch(NamedTuple):
     epoch: Epoch
     clock: CameraClock
-
-
-class SideEntry(NamedTuple):
-    number: int
-    arrived_us: int  # in published camera time
-    shift_us: int
-    packet: SidePacket
-
-
-def open_source(settings: Settings) -> Source:
-    kind, _, serial = settings.source.partition(":")
-    if kind == "davis":
-        return DavisSource(serial, settings.davis)
-    if kind == "tcp":
-        return NetworkSource(settings.source)
-    if settings.source == "sim":
-        from evtrackd.sources.simulated import SimulatedSource
-
-        return SimulatedSource(settings.period_us)
-    return FileSource(settings.source, settings.period_us)
 
 
 class Acquisition:
@@ -71,7 +52,8 @@ class Acquisition:
         self.error: str | None = None
         self.beats = 0
         self._side_bytes = self._side_count = 0
-        self._heard_us = self._on_time_us = 0
+        self._heard_us = self._alive_us = self._on_time_us = self._patience_us = 0
+        self.lost_us = 0
 
     def run(self, stopping: threading.Event) -> None:
         while not stopping.is_set():
@@ -110,25 +92,35 @@ class Acquisition:
                         return
                     self.beats += 1
                     before = self.stretch and self.stretch.epoch.closed_us
-                    if isinstance(delivery, np.ndarray):
-                        self._admit(delivery, connection)
-                    elif isinstance(delivery, SidePacket):
-                        self._keep(delivery)
-                    else:
-                        self._pass_time(delivery, connection)
+                    self._take(delivery, connection)
                     if before != (self.stretch and self.stretch.epoch.closed_us):
                         self._wake_worker.set()
         finally:
-            self.timeline.end_epoch()
+            self._admit(NO_EVENTS, connection, END)
+            self.timeline.disconnect()
             self._wake_worker.set()
 
-    def _admit(self, events: np.ndarray, connection: Connection) -> None:
+    def _take(self, delivery: Delivery, connection: Connection) -> None:
+        now = monotonic_us()
+        if isinstance(delivery, np.ndarray):
+            if self.stretch and connection.grace_us is not None:
+                self.timeline.expect(now - self.stretch.clock.offset_us)
+            self._admit(delivery, connection)
+            self._heard_us = self._alive_us = now
+            self._set_state("connected")
+        elif isinstance(delivery, SidePacket):
+            self._keep(delivery)
+            self._alive_us = now
+        elif isinstance(delivery, Gap):
+            self.lost_us += delivery.lost_us
+            log.warning("The driver dropped %.2f s of events.", delivery.lost_us / 1e6)
+        else:
+            self._pass_time(delivery, connection)
+
+    def _admit(self, events: np.ndarray, connection: Connection, outlook: int = MORE) -> None:
         timeline, now = self.timeline, monotonic_us()
-        while len(events):
-            written, late = self.ring.written, timeline.late_events
-            events = timeline.admit(events, connection.camera)
-            if not (epoch := timeline.epoch):
-                continue
+        written, late = self.ring.written, timeline.late_events
+        for epoch in timeline.admit(events, connection.camera, outlook):
             clock = self.stretch.clock if self.stretch and self.stretch.epoch is epoch else CameraClock()
             if self.ring.written - written > timeline.late_events - late:
                 clock.observe(epoch.newest_us, now)
@@ -137,20 +129,34 @@ class Acquisition:
                 self._on_time_us = now
             elif timeline.late_events > late and now - self._on_time_us > BEHIND_FOR_US:
                 timeline.end_epoch()
-            self._heard_us, self.stretch = now, Stretch(epoch, clock)
-        self._set_state("connected")
+            if timeline.late_events > late:  # that silence was a stall, so wait longer in the next
+                self._patience_us = max(self._patience_us, min(2 * (now - self._heard_us), LONGEST_STALL_US))
+            written, late = self.ring.written, timeline.late_events
+            self.stretch = Stretch(epoch, clock)
 
     def _pass_time(self, tick: Tick | None, connection: Connection) -> None:
-        now = monotonic_us()
+        now, grace_us = monotonic_us(), connection.grace_us
         if now - self._heard_us > SILENT_AFTER_US:
             self._set_state("silent")
+        is_silent = grace_us is not None and now - self._heard_us > grace_us and not self._may_have_stalled(now)
+        if is_silent:
+            self._admit(NO_EVENTS, connection, PAUSE)
         if not self.stretch or self.stretch.epoch.ended:
             return
         epoch, clock = self.stretch
-        if tick:
-            self.timeline.close_until(tick.t_us + epoch.shift_us)
-        elif connection.grace_us is not None and now - self._heard_us > connection.grace_us:
-            self.timeline.close_until(now - clock.offset_us - connection.grace_us)
+        if tick or is_silent:
+            t_us = tick.t_us + epoch.shift_us if tick else now - clock.offset_us - (grace_us or 0)
+            self.timeline.expect(t_us)
+            self._admit(NO_EVENTS, connection)
+            if self.stretch.epoch is epoch:
+                self.timeline.close_until(t_us)
+
+    def _may_have_stalled(self, now: int) -> bool:
+        """A busy stream that falls quite silent is more likely held up than still, and late is better than never."""
+        if not self.stretch or self._alive_us > self._heard_us + STILL_ALIVE_US:
+            return False
+        recent = self.ring.written - self.ring.index_at(self.stretch.epoch.newest_us - WINDOW_US)
+        return now - self._heard_us < max(self._patience_us, USUAL_STALL_US * (recent >= BUSY_EVENTS))
 
     def _keep(self, packet: SidePacket) -> None:
         epoch = self.timeline.epoch

@@ -1,22 +1,22 @@
 """What `evtrackd doctor` checks. Each check returns what it found, or raises with how to mend it."""
 
 import contextlib
-import ctypes.util
 import os
 import shutil
 from collections.abc import Callable
 
-from evtrackd.client import Client
-from evtrackd.daemon.acquisition import open_source
+from evtrackd.client.blocking import Client
 from evtrackd.daemon.settings import Settings
 from evtrackd.daemon.sockets import Sockets
 from evtrackd.daemon.warm_up import warm_up
+from evtrackd.environment import variables
 from evtrackd.errors import EvtrackdError
 from evtrackd.events.frames import period_of
 from evtrackd.geometry.calibrations import read_calibration
-from evtrackd.inference.backend import resolve_device
+from evtrackd.inference.choice import NO_DRIVER, resolve_device, why_no_cuda
 from evtrackd.protocol import Status
-from evtrackd.sources.davis import DavisSource, why_not_open
+from evtrackd.sources.davis.source import DavisSource
+from evtrackd.sources.davis.usb import why_not_open
 from evtrackd.tracking.tracker import Tracker
 
 
@@ -25,7 +25,7 @@ def camera(settings: Settings) -> str:
         if running.source.error:
             raise EvtrackdError(running.source.error)
         return f"{running.camera} is {running.source.state}, in use by the running daemon"
-    connection = open_source(settings).connect()
+    connection = settings.open_source().connect()
     next(connection.deliveries, None)
     connection.deliveries.close()
     if settings.calibration:
@@ -34,7 +34,7 @@ def camera(settings: Settings) -> str:
 
 
 def permissions(settings: Settings) -> str:
-    if not isinstance(open_source(settings), DavisSource):
+    if not isinstance(settings.open_source(), DavisSource):
         return "this source needs no USB access"
     if problem := why_not_open(settings.source.partition(":")[2]):
         raise EvtrackdError(problem)
@@ -46,8 +46,8 @@ def gpu(settings: Settings) -> str:
         import torch
 
         return torch.cuda.get_device_name()
-    if settings.device == "auto" and ctypes.util.find_library("cuda"):
-        return "none that this torch can use, so the CPU it is; for a GPU, install a CUDA build of torch"
+    if settings.device == "auto" and why_no_cuda() != NO_DRIVER:
+        return f"{why_no_cuda()}, so the CPU it is; for the GPU, install a build of torch that suits it"
     return "none in use; danet-s needs only one CPU core"
 
 
@@ -84,7 +84,7 @@ def disk(settings: Settings) -> str:
 def _running_daemon(settings: Settings) -> Status | None:
     with (
         contextlib.suppress(EvtrackdError),
-        Client(settings.control.replace("0.0.0.0", "127.0.0.1"), 0.6, os.environ.get("EVTRACKD_KEY")) as daemon,
+        Client(settings.control.replace("0.0.0.0", "127.0.0.1"), 0.6, variables().get("key")) as daemon,
     ):
         return daemon.status()
     return None

@@ -10,7 +10,8 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
-from evtrackd.client import Client
+from evtrackd.client.blocking import Client
+from evtrackd.environment import PREFIX
 from evtrackd.errors import EvtrackdError
 from evtrackd.protocol import Status
 
@@ -30,7 +31,7 @@ class ChildDaemon:
             ANY_PORT,
             *map(str, arguments),
         ]
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("EVTRACKD_")}
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(PREFIX)}
         self.process = subprocess.Popen(
             command, stderr=subprocess.PIPE, text=True, env={**inherited, **(environment or {})}, **popen
         )

@@ -87,6 +87,7 @@ class Health:
                 late_events=acquisition.timeline.late_events,
                 invalid_events=acquisition.timeline.invalid_events,
                 overrun_windows=self.overrun_windows,
+                lost_us=acquisition.lost_us,
             ),
             recording=self._recorder.status(),
         )

@@ -16,7 +16,7 @@ from evtrackd.events.timeline import Epoch
 
 HOLD_S = 120
 HOLD_BYTES = 48_000_000
-RECENT_FRAMES = 40
+RECENT_FRAMES, RECENT_BYTES = 40, 80_000_000
 
 
 class History:
@@ -31,6 +31,8 @@ class History:
     def add(self, frame: EventFrame, epoch: Epoch) -> None:
         self.epoch, self.newest = epoch, frame
         self._recent.append(frame)
+        while len(self._recent) > max(RECENT_BYTES // frame.sums.nbytes, 1):
+            self._recent.popleft()
         if self._held and time.monotonic() > self._held_until:
             self._held = {}
         if self._held:

@@ -1,6 +1,7 @@
 """The worker's side of recording. It never touches the disk: that is the session writer's thread."""
 
 import logging
+import math
 import time
 from concurrent.futures import Future
 from typing import Any
@@ -8,19 +9,19 @@ from typing import Any
 from evtrackd import __version__
 from evtrackd.daemon.acquisition import Acquisition
 from evtrackd.daemon.history import History
-from evtrackd.daemon.session_writer import SessionWriter
 from evtrackd.daemon.settings import Settings
 from evtrackd.daemon.tracks import Tracks
 from evtrackd.errors import EvtrackdError
-from evtrackd.events.grey import STALE_US
 from evtrackd.geometry.lens import Lens
 from evtrackd.inference.backend import Backend
 from evtrackd.protocol import BoxMessage, Message, Recorded, RecordingStatus, RecordStartRequest, check_name
-from evtrackd.recording.session import FORMAT_VERSION
+from evtrackd.sessions.folder import FORMAT_VERSION
+from evtrackd.sessions.writer import SessionWriter
 
 log = logging.getLogger(__name__)
 
 STALLED_AFTER_S = 5.0
+RESUME_AFTER_S = 2.0, 60.0  # after a failure: at first, and at most
 STALLED_CLOSE_S = 25.0  # closing waits for the disk to take all that the system has cached
 
 
@@ -36,6 +37,7 @@ class Recorder:
                 "sha256": backend.weights.sha256,
                 "runtime": backend.name,
                 "device": backend.device,
+                "window_us": backend.weights.config.window_us,
             },
             "calibration": lens.model_dump(mode="json") if lens else None,
         }
@@ -43,6 +45,13 @@ class Recorder:
         self._started: Future[Message | None] | None = None
         self._stopped: list[Future[Message | None]] = []
         self.state = "idle"
+        self._resume_at = 0.0 if settings.record else math.inf
+        self._pause_s = 0.0
+
+    def keep_recording(self, history: History, tracks: Tracks) -> None:
+        """For the `record` setting: from the first event, and again after each failure, until somebody stops it."""
+        if self.state != "recording" and time.monotonic() >= self._resume_at:
+            self.start(RecordStartRequest(pre_roll_s=3600 if self.state == "idle" else 0), history, tracks, Future())
 
     def start(
         self, request: RecordStartRequest, history: History, tracks: Tracks, reply: Future[Message | None]
@@ -50,9 +59,7 @@ class Recorder:
         if self.state == "recording" and self._writer:
             raise EvtrackdError(f"A recording is already running, into {self._writer.folder}.", "recording_state")
         name = None if request.name is None else check_name(request.name, "recording")
-        config = tracks.tracker.config
-        lead_in_us = config.window_us + STALE_US * config.uses_grey  # all that the next window may look at
-        from_us = history.template_frame(None).t_us - lead_in_us - round(request.pre_roll_s * 1e6)
+        from_us = history.template_frame(None).t_us - tracks.tracker.config.window_us - round(request.pre_roll_s * 1e6)
         assert history.epoch
         self._writer = SessionWriter(self._settings, self._acquisition, history.epoch, self._manifest, name, from_us)
         self.state, self._started = "recording", reply
@@ -61,6 +68,7 @@ class Recorder:
         self._writer.start()
 
     def stop(self, reply: Future[Message | None]) -> None:
+        self._resume_at = math.inf
         if self.state != "recording" or not self._writer:
             if self._writer and self._writer.error:
                 raise EvtrackdError(self._writer.error, "recording_failed")
@@ -102,6 +110,8 @@ class Recorder:
                 log.info("Recording into %s", writer.folder)
         if done or writer.error:
             self.state = "failed" if writer.error else "idle"
+            if writer.error and self._resume_at < math.inf:
+                self._resume_at = time.monotonic() + self._pause_after(writer)
             log.log(logging.ERROR if writer.error else logging.INFO, "%s", writer.error or f"Recorded {writer.folder}")
             while self._stopped:
                 self._answer(self._stopped.pop(), writer)
@@ -116,6 +126,13 @@ class Recorder:
             free_bytes=writer.free_bytes if writer else None,
             error=writer.error if writer else None,
         )
+
+    def _pause_after(self, failed: SessionWriter) -> float:
+        """A disk that keeps failing must not fill with stubs of sessions."""
+        shortest, longest = RESUME_AFTER_S
+        lasted = failed.progressed_at - failed.began_at > longest
+        self._pause_s = shortest if lasted or not failed.opened else min(max(2 * self._pause_s, shortest), longest)
+        return self._pause_s
 
     @staticmethod
     def _answer(reply: Future[Message | None], writer: SessionWriter) -> None:

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from evtrackd.daemon.acquisition import Acquisition, open_source
+from evtrackd.daemon.acquisition import Acquisition
 from evtrackd.daemon.control import Control
 from evtrackd.daemon.publisher import Publisher
 from evtrackd.daemon.settings import Settings
@@ -18,7 +18,7 @@ from evtrackd.daemon.warm_up import warm_up
 from evtrackd.daemon.worker import Worker
 from evtrackd.errors import EvtrackdError
 from evtrackd.geometry.calibrations import read_calibration
-from evtrackd.inference.backend import choose_weights
+from evtrackd.inference.choice import choose_weights
 from evtrackd.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
@@ -30,8 +30,8 @@ HUNG_AFTER_CHECKS = 240  # counted, not timed: a suspended machine is not a hung
 def run_daemon(settings: Settings) -> None:
     """Serves until SIGTERM or SIGINT. Raises whatever ended a thread."""
     stopping, wake = threading.Event(), threading.Event()
-    settings = settings.fitted_to(choose_weights(settings.model, settings.device).config.window_us)
-    source = open_source(settings)
+    settings = settings.fitted_to(choose_weights(settings.model).config.window_us)
+    source = settings.open_source()
     lens = read_calibration(settings.calibration, settings.calibration_camera) if settings.calibration else None
     with Sockets(settings.keys) as sockets:
         control_socket, publisher = sockets.control(settings.control), Publisher(sockets.stream(settings.stream), lens)
@@ -67,8 +67,8 @@ def run_daemon(settings: Settings) -> None:
             notify("STOPPING=1")
             stopping.set()
             wake.set()
-            for thread in threads:
-                thread.join(3)
+            for thread, patience_s in zip(threads, (3, 1), strict=True):  # a camera may be taking long to open
+                thread.join(patience_s)
             worker.recorder.close()
         if failures:
             raise failures[0]

@@ -7,10 +7,14 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from evtrackd.environment import PREFIX, variables
 from evtrackd.errors import EvtrackdError
 from evtrackd.events.frames import WINDOW_US, period_of
+from evtrackd.geometry.calibrations import camera_to_read
 from evtrackd.protocol import DEFAULT_CONTROL, DEFAULT_STREAM, NAME, explain
-from evtrackd.sources.davis import DavisSettings
+from evtrackd.sources.choice import open_source
+from evtrackd.sources.davis.settings import DavisSettings
+from evtrackd.sources.source import Source
 from evtrackd.text import read_text
 
 if sys.version_info >= (3, 11):
@@ -18,7 +22,6 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-PREFIX = "EVTRACKD_"
 NOT_SETTINGS = {"config", "key", "timeout", "test_data"}  # variables that other commands and the tests read
 
 
@@ -26,11 +29,12 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     source: str = Field("davis", description="davis, davis:SERIAL, tcp://HOST:PORT, an aedat4 file, or sim")
+    source_camera: str | None = Field(None, description="which camera of a file or stream that has several")
     loop: bool = Field(False, description="play a file again and again")
     camera: str | None = Field(None, pattern=f"^{NAME}$", description="the name in topics; by default the source's")
     control: str = Field(DEFAULT_CONTROL, description="where to take requests")
     stream: str = Field(DEFAULT_STREAM, description="where to publish boxes")
-    model: str = Field("auto", description="auto, danet-s, danet-s-grey, danet or a weights file")
+    model: str = Field("auto", description="auto, danet-s, danet or a weights file")
     device: Literal["auto", "cuda", "cpu"] = Field("auto", description="auto, cuda or cpu")
     runtime: Literal["auto", "onnx", "torchscript"] = Field("auto", description="auto, onnx or torchscript")
     threads: int | None = Field(None, ge=1, le=256, description="CPU threads for the network")
@@ -52,12 +56,17 @@ class Settings(BaseModel):
     def period_us(self) -> int:
         return round(1e6 / self.rate) if self.rate else WINDOW_US
 
+    def open_source(self) -> Source:
+        camera = camera_to_read(self.source_camera, self.calibration, self.calibration_camera)
+        return open_source(self.source, self.period_us, self.davis, camera)
+
     def fitted_to(self, window_us: int) -> "Settings":
         """With the rate checked against the model's window, or taken from it."""
         return self.model_copy(update={"rate": 1e6 / period_of(self.rate, window_us)})
 
 
 def load_settings(flags: Mapping[str, Any], environment: Mapping[str, str], config: Path | None) -> Settings:
+    """Not by pydantic-settings, which passes over a mistyped variable and cannot say which layer a bad value is in."""
     layers = [(str(config), _from_file(config) if config else {})]
     layers += [(f"{PREFIX}* variables", _from_environment(environment)), ("flags", dict(flags))]
     merged: dict[str, Any] = {}
@@ -90,11 +99,9 @@ def _from_file(path: Path) -> dict[str, Any]:
 
 def _from_environment(environment: Mapping[str, str]) -> dict[str, Any]:
     values: dict[str, Any] = {}
-    for name, value in environment.items():
-        key = name.removeprefix(PREFIX).lower()
-        if name.startswith(PREFIX) and key not in NOT_SETTINGS and value:
-            if key.startswith("davis_"):
-                values.setdefault("davis", {})[key.removeprefix("davis_")] = value
-            else:
-                values[key] = value
+    for key, value in variables(environment).items():
+        if key.startswith("davis_"):
+            values.setdefault("davis", {})[key.removeprefix("davis_")] = value
+        elif key not in NOT_SETTINGS:
+            values[key] = value
     return values

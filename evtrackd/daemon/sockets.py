@@ -8,8 +8,8 @@ from pathlib import Path
 import zmq
 from zmq.auth.thread import ThreadAuthenticator
 
+from evtrackd.client.keys import SERVER_FILE, allowed_clients, is_loopback, read_key
 from evtrackd.errors import EvtrackdError
-from evtrackd.keys import SERVER_FILE, allowed_clients, is_loopback, read_key
 
 LARGEST_FRAME = 1 << 26  # ZeroMQ hangs up on a larger one before it is in memory
 

@@ -16,6 +16,8 @@ from evtrackd.tracking.tracker import Tracker
 
 BUSY_SHARE = 0.8  # of each period; catching up needs what the live targets leave of it
 LONGEST_RUSH_S = 0.025  # with no time to spare, a start that is only this much work behind is caught up at once
+LONGEST_CATCH_UP_S = 4.0  # or this share of the start's age, if that is more
+CATCH_UP_SHARE = 0.25
 
 
 @dataclass
@@ -24,19 +26,20 @@ class Track:
     latest: Update
     seq: int = -1  # of the last message
     behind: Tracker | None = None  # its own tracker, until it has caught up
+    deadline: float = math.inf  # for that, on the monotonic clock
 
     def next(self, update: Update) -> "Track":
         self.latest, self.seq = update, self.seq + 1
         return self
 
     def status(self) -> TargetStatus:
-        name, _, box, confidence, state, *_ = self.latest
+        latest = self.latest
         return TargetStatus(
-            target=name,
+            target=latest.target,
             track_id=self.track_id,
-            state=state,
-            box=box,
-            confidence=confidence,
+            state=latest.state,
+            box=latest.box,
+            confidence=latest.confidence,
             catching_up=bool(self.behind),
         )
 
@@ -48,7 +51,9 @@ class Tracks:
         self.live: dict[str, Track] = {}
         self.catching_up: dict[str, Track] = {}
         self._stopped: list[Track] = []
-        self.step_s = 0.0  # CPU time for one target, a running mean; being held up says nothing of the work
+        self.step_s = 0.0  # for one target, a running mean
+        # On a CPU, being held up says nothing of the work. On a GPU, waiting is the work.
+        self.work_clock = time.thread_time if tracker.backend.device == "cpu" else time.perf_counter
 
     def statuses(self) -> list[TargetStatus]:
         return [track.status() for track in (self.catching_up | self.live).values()]
@@ -63,75 +68,88 @@ class Tracks:
         update = behind.start(name, request.box, frame)
         if len(names | {name}) > self._settings.max_targets:
             raise EvtrackdError(f"There are already {len(names)} targets, which is the limit.", "too_many_targets")
-        assert self._history.newest
-        steps_behind = (self._history.newest.t_us - frame.t_us) / frame.binning.window_us
-        overloaded = self._is_overloaded()
-        if overloaded and steps_behind * self.step_s > LONGEST_RUSH_S:
-            raise EvtrackdError("The tracker is too busy ever to catch up; start from now.", "too_slow")
-        track = self.catching_up[name] = Track(next(self._ids), update, behind=behind)
+        age_s = self._age_s(frame.t_us)
+        allowed_s = max(LONGEST_CATCH_UP_S, CATCH_UP_SHARE * age_s)
+        rushed = self._catch_up_s(age_s, len(names | {name})) > allowed_s / 2
+        if rushed and age_s * self._load(1) > LONGEST_RUSH_S:
+            raise EvtrackdError("The tracker is too busy to catch up soon; start from now.", "too_slow")
+        track = self.catching_up[name] = Track(next(self._ids), update, -1, behind, time.monotonic() + allowed_s)
         if frame is self._history.newest:
             self._take_up(name)
-        while overloaded and name in self.catching_up:
+        while rushed and name in self.catching_up:
             self.catch_up_one_step(name)
         return Started(target=name, track_id=track.track_id, t_us=frame.t_us)
 
-    def _is_overloaded(self) -> bool:
-        """Whether spare time is too short for one more target to gain on the present."""
-        period_us = self._settings.period_us
-        steps = self._rounds(len(self.live) + len(self.catching_up)) + 1.5 * period_us / self.tracker.binning.window_us
-        return self.tracker.backend.device == "cpu" and steps * self.step_s > BUSY_SHARE * period_us / 1e6
+    def _age_s(self, t_us: int) -> float:
+        assert self._history.newest
+        return (self._history.newest.t_us - t_us) / 1e6
 
-    def _rounds(self, targets: int) -> int:
-        return math.ceil(targets / self.tracker.backend.lanes)
+    def _load(self, rounds: float) -> float:
+        """The share of the time that so many steps to each window take."""
+        return rounds * self.step_s * 1e6 / self.tracker.binning.window_us
+
+    def _catch_up_s(self, age_s: float, targets: int) -> float:
+        """Until one more start is live. Those before it go first, and every target takes its share meanwhile."""
+        waiting = [self._age_s(track.latest.t_us) for track in self.catching_up.values()]
+        windows_per_period = self.tracker.binning.window_us / self._settings.period_us
+        live_load = self._load(self._rounds(targets - 1) * windows_per_period)
+        spare = BUSY_SHARE - live_load - self._load(1.5 + len(waiting) / 2)
+        return self._load(1.5) * (age_s + sum(waiting)) / spare if spare > 0 else math.inf
+
+    def _rounds(self, questions: int) -> int:
+        return math.ceil(questions / self.tracker.backend.lanes)
 
     def stop(self, name: str) -> None:
-        if self.catching_up.pop(name, None) and name not in self.live:
-            return
-        self.tracker.stop(name)
-        self._stopped.append(self.live.pop(name))
-        self._journal("stop", target=name)
+        unfinished = self.catching_up.pop(name, None)
+        if name in self.live or not unfinished:
+            self.tracker.stop(name)
+            self._stopped.append(self.live.pop(name))
+            self._journal("stop", target=name)
+        if unfinished:
+            self._stopped.append(unfinished)
 
     def catch_up_one_step(self, name: str) -> None:
         track = self.catching_up[name]
         assert track.behind and self._history.newest
-        target = track.behind.targets[name]
-        t_us = target.frame.t_us + round_up(self.tracker.binning.window_us, self._settings.period_us)
+        t_us = track.latest.t_us + round_up(self.tracker.binning.window_us, self._settings.period_us)
         if t_us <= self._history.newest.t_us:
-            if frame := self._history.frame(t_us):
+            if time.monotonic() < track.deadline and (frame := self._history.frame(t_us)):
                 [track.latest] = track.behind.update(frame)
                 if t_us < self._history.newest.t_us:
                     return
-            else:  # a gap in the history: the target has to be found again
+            else:  # there is a gap in the history, or the worker has become too busy: it has to be found again
                 track.behind.interrupt(t_us)
         self._take_up(name)
 
     def _take_up(self, name: str) -> None:
         track = self.live[name] = self.catching_up.pop(name)
         assert track.behind
-        self.tracker.targets[name], track.behind = track.behind.targets[name], None
+        self.tracker.adopt(track.behind.targets[name])
+        track.behind = None
         self._journal("start", target=name, track_id=track.track_id, state=self.tracker.targets[name])
 
     def step(self, frame: EventFrame) -> Iterator[Track]:
-        yield from self.last_words(frame.t_us)
+        yield from self.final_messages(frame.t_us)
         self._journal(
             "window", t_us=frame.t_us, epoch=frame.epoch, **({"grey_us": frame.grey.t_us} if frame.grey else {})
         )
-        began, searching = time.thread_time(), any(track.latest.state == "lost" for track in self.live.values())
+        began = self.work_clock()
         for update in self.tracker.updates(frame):
             yield self.live[update.target].next(update)
-        if self.tracker.findings and not searching:
-            took = (time.thread_time() - began) / self._rounds(len(self.tracker.findings))
+        if self.tracker.measurements:
+            took = (self.work_clock() - began) / self._rounds(len(self.tracker.measurements))
             # One stall says little about the next step.
             self.step_s += 0.05 * (min(took, 3 * self.step_s) - self.step_s)
 
     def interrupt(self, t_us: int) -> Iterator[Track]:
-        yield from self.last_words(t_us)
+        yield from self.final_messages(t_us)
         self._journal("interrupted", t_us=t_us)
         for update in self.tracker.interrupt(t_us):
             yield self.live[update.target].next(update)
 
-    def last_words(self, t_us: int) -> Iterator[Track]:
+    def final_messages(self, t_us: int) -> Iterator[Track]:
         while self._stopped:
             track = self._stopped.pop(0)
-            self._journal("stopped", target=track.latest.target, t_us=t_us)
-            yield track.next(track.latest.stopped(t_us))
+            update = track.latest.stopped(t_us)
+            self._journal("stopped", target=update.target, t_us=t_us, update=update._asdict())
+            yield track.next(update)

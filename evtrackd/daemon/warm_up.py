@@ -1,7 +1,6 @@
 """Compiles and allocates all that the first events and the first target need, so that neither stalls."""
 
 import time
-from dataclasses import replace
 
 import numpy as np
 
@@ -9,8 +8,8 @@ from evtrackd.events.binning import Binner
 from evtrackd.events.frames import EVENT, Camera
 from evtrackd.events.grey import GreyFrame
 from evtrackd.events.ring import Ring
+from evtrackd.events.strays import END
 from evtrackd.events.timeline import Timeline
-from evtrackd.tracking.lookout import Lookout
 from evtrackd.tracking.tracker import Tracker
 
 DAVIS346 = Camera("DAVIS346", 346, 260)
@@ -21,17 +20,17 @@ def warm_up(tracker: Tracker) -> float:
     ring, window_us = Ring(16), tracker.binning.window_us
     timeline = Timeline(ring, window_us)
     for events in (np.zeros(1, EVENT), np.frombuffer(bytes(EVENT.itemsize), EVENT)):  # numba tells read-only apart
-        timeline.admit(events, DAVIS346)
+        list(timeline.admit(events, DAVIS346, END))
     frame = Binner(ring, DAVIS346, tracker.binning).frame(window_us)
     assert frame
-    frame = frame._replace(grey=GreyFrame(0, 0, 0, np.zeros(frame.sums.shape, np.uint8)))
-    tracker.backend.prepare(*frame.sums.shape)
+    sums = np.zeros_like(frame.sums)
+    sums[10:30, 10:30:2] = 1
+    frame = frame._replace(sums=sums, grey=GreyFrame(0, 0, 0, np.zeros(sums.shape, np.uint8)))
     rehearsal, times = tracker.fresh(), []
     for _ in range(3):
         rehearsal.start("rehearsal", (0, 0, 40, 40), frame._replace(t_us=0))
         began = time.perf_counter()
         rehearsal.update(frame)
         times.append(time.perf_counter() - began)
-    target = rehearsal.targets["rehearsal"]
-    replace(target, lookout=Lookout.posted(target.lead.follower, cut_away=True)).watched(tracker.config, target)
+    rehearsal.update(frame._replace(t_us=2 * window_us, epoch=1))  # it is lost now, and searched for
     return min(times)

@@ -5,7 +5,6 @@ import queue
 import threading
 import time
 from collections.abc import Iterable
-from concurrent.futures import Future
 
 from evtrackd import protocol
 from evtrackd.daemon.acquisition import Acquisition, Stretch
@@ -14,6 +13,7 @@ from evtrackd.daemon.history import History
 from evtrackd.daemon.previews import Previews
 from evtrackd.daemon.publisher import Publisher
 from evtrackd.daemon.recorder import Recorder
+from evtrackd.daemon.retries import Reply
 from evtrackd.daemon.settings import Settings
 from evtrackd.daemon.tracks import BUSY_SHARE, Track, Tracks
 from evtrackd.errors import EvtrackdError
@@ -22,8 +22,9 @@ from evtrackd.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
 
-Reply = Future[protocol.Message | None]
-LONGEST_BACKLOG_US = 100_000
+LONGEST_BACKLOG_US = 2_000_000
+LONGEST_RECOVERY_S = 0.15
+FIRST_WINDOW_S = 0.08  # for which a start waits for a new epoch's first window
 
 
 class Worker:
@@ -46,7 +47,7 @@ class Worker:
         self._stretch: Stretch | None = None
         self._binner: Binner | None = None  # None while no epoch is running
         self._next_us = 0
-        self._window_s = 0.0
+        self._window_s = self._first_window_due = 0.0
         self.beats = 0
 
     def submit(self, request: protocol.Request) -> Reply:
@@ -77,14 +78,14 @@ class Worker:
             self.health.report()
             if not busy:
                 self._wake.wait(0.05)
-        for name in list(self.tracks.live):
+        for name in self.tracks.live | self.tracks.catching_up:
             self.tracks.stop(name)
-        self._publish(self.tracks.last_words(self._next_us))
+        self._publish(self.tracks.final_messages(self._next_us))
 
     def _advance(self) -> bool:
         """Process one window or one change of epoch, if there is one."""
         if not self._binner or not self._stretch:
-            self._publish(self.tracks.last_words(self._next_us))
+            self._publish(self.tracks.final_messages(self._next_us))
             return self._join_epoch()
         epoch = self._stretch.epoch
         ended, closed_us = epoch.ended, epoch.closed_us  # in this order: an epoch's last window closes before it ends
@@ -104,22 +105,23 @@ class Worker:
         camera = stretch.epoch.camera
         if self._publisher.lens:
             self._publisher.lens.check_fits(camera)
-        self.tracks.tracker.backend.prepare(camera.height, camera.width)
         self._stretch, self._binner = stretch, self._history.binner(stretch.epoch)
-        self._next_us = stretch.epoch.first_us
+        self._next_us, self._first_window_due = stretch.epoch.first_us, time.monotonic() + FIRST_WINDOW_S
         return True
 
     def _skip_backlog(self, closed_us: int) -> None:
-        """A short hiccup is worked off if that takes less than a period; otherwise only the newest window counts."""
+        """A stall is worked off if that is quick; a worker that is too slow as it is takes only the newest window."""
         backlog_us = closed_us - self._next_us
         windows = backlog_us // self._period_us
-        if backlog_us > LONGEST_BACKLOG_US or windows * self._window_s * 1e6 > self._period_us:
+        period_s = self._period_us / 1e6
+        allowed_s = LONGEST_RECOVERY_S if self._window_s < period_s / 2 else period_s
+        if backlog_us > LONGEST_BACKLOG_US or windows * self._window_s > allowed_s:
             self.health.skipped_windows += windows
             self.recorder.note("skipped", t_us=self._next_us, windows=windows)
             self._next_us = closed_us
 
     def _process(self, binner: Binner, stretch: Stretch) -> None:
-        began, t_us = time.thread_time(), self._next_us
+        began, t_us = self.tracks.work_clock(), self._next_us
         self._next_us += self._period_us
         frame = binner.frame(t_us, stretch.epoch.number)
         if frame is None:
@@ -130,9 +132,8 @@ class Worker:
         self._publish(self.tracks.step(frame))
         self._history.add(frame, stretch.epoch)
         self.health.windows += 1
-        self._window_s = time.thread_time() - began  # CPU time: being held up once is no reason to skip
-        if self._settings.record and self.health.windows == 1:
-            self.recorder.start(protocol.RecordStartRequest(pre_roll_s=3600), self._history, self.tracks, Reply())
+        self._window_s += 0.25 * (self.tracks.work_clock() - began - self._window_s)
+        self.recorder.keep_recording(self._history, self.tracks)
 
     def _publish(self, tracks: Iterable[Track]) -> None:
         for track in tracks:
@@ -142,14 +143,23 @@ class Worker:
             if self._binner and message.state != "stopped":
                 self.health.ages_us.append(message.age_us)
 
+    def _is_current(self) -> bool:
+        """Whether the newest window is of the epoch that the camera is in."""
+        stretch = self._acquisition.stretch
+        return bool(self._binner and stretch and stretch.epoch is self._history.epoch)
+
     def _obey_one(self) -> bool:
         if self._commands.empty():
             return False
-        request, reply = self._commands.get()
+        request, reply = self._commands.queue[0]
+        starts_now = isinstance(request, protocol.StartRequest) and request.t_us is None
+        if starts_now and not self._is_current() and time.monotonic() < self._first_window_due:
+            return False
+        self._commands.get()
         try:
             match request:
                 case protocol.StartRequest():
-                    if request.t_us is None and not self._binner:
+                    if starts_now and not self._is_current():
                         raise EvtrackdError("The camera is delivering no windows; see 'status'.", "no_frames")
                     reply.set_result(self.tracks.start(request))
                 case protocol.StopRequest():

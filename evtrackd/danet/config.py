@@ -4,26 +4,14 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
+from evtrackd.danet.hints import BASIC, CUE_PLANES, Hints
 from evtrackd.events.frames import WINDOW_US, Binning, Representation
 
-HINTS = 10  # see tracking.follower
 KERNEL_CELLS = 5
 
 Input = Literal["events", "frames", "both"]
 Layers = Annotated[int, Field(ge=0, le=12)]
 Size = Annotated[int, Field(ge=0, le=512)]
-
-
-class Thresholds(BaseModel):
-    """How the network's two scores become states; chosen on the simulated validation set."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    seen: float = Field(0.25, ge=0, le=1)  # from here a target is `tracking`
-    held: float = Field(0.2, ge=0, le=1)  # below this the box is doubted, and soon `lost`
-    found: float = Field(0.65, ge=0, le=1)  # the evidence, of score and signature, that ends a search
-    surely_found: float = Field(0.88, ge=0, le=1)  # or this, where the target is not to be expected
-    stranger: float = Field(0.7, ge=-1, le=1)  # what carries off a resting target's box is below this a passer-by
 
 
 class ModelConfig(BaseModel):
@@ -64,8 +52,8 @@ class ModelConfig(BaseModel):
     match_reach: Layers = 0  # shifts each way at which a window is matched with the last; the paper has none
     match_pooling: int = Field(2, ge=2, le=4, multiple_of=2)  # crop pixels to such a shift
     signature_size: Size = 0  # of the vector that tells one object from another; the paper has none
-
-    thresholds: Thresholds = Thresholds()
+    cues: bool = False  # running means and grey frames' correlation maps go in too; the paper has none
+    short_steps: bool = False  # it was trained on parts of windows too, and gets them when things move fast
 
     @model_validator(mode="after")
     def _can_be_built(self) -> "ModelConfig":
@@ -79,8 +67,10 @@ class ModelConfig(BaseModel):
             "memory and a signature need neck_stride 1": not (
                 shrinks and (self.memory_channels or self.signature_size)
             ),
+            "cues need the compact backbone": not self.cues or self.backbone == "compact",
             f"token_pooling must divide the {self.cells} cells": not self.cells % self.token_pooling,
-            "matching needs a search_px of a multiple of 8, or 1 less": not self.match_reach or -self.search_px % 8 < 2,
+            "matching and cues need a search_px of a multiple of 8, or 1 less": -self.search_px % 8 < 2
+            or not (self.match_reach or self.cues),
         }
         if broken := [rule for rule, holds in rules.items() if not holds]:
             raise ValueError("; ".join(broken))
@@ -92,6 +82,11 @@ class ModelConfig(BaseModel):
 
     @property
     def uses_grey(self) -> bool:
+        return self.cues or self.fuses_grey
+
+    @property
+    def fuses_grey(self) -> bool:
+        """Whether grey frames have a backbone of their own, as in the paper."""
         return (self.target_input, self.motion_input) != ("events", "events")
 
     @property
@@ -102,7 +97,15 @@ class ModelConfig(BaseModel):
     @property
     def channels(self) -> int:
         """Of a crop. The grey frame and its freshness come last."""
-        return self.event_channels + 2 * self.uses_grey
+        return self.event_channels + 2 * self.fuses_grey
+
+    @property
+    def hint_count(self) -> int:
+        return len(Hints._fields) if self.cues else BASIC.stop
+
+    @property
+    def cue_shape(self) -> tuple[int, int, int]:
+        return (CUE_PLANES, 4 * self.feature_cells, 4 * self.feature_cells) if self.cues else (1, 1, 1)
 
     @property
     def feature_cells(self) -> int:
@@ -122,7 +125,7 @@ class ModelConfig(BaseModel):
     @property
     def kernel_shape(self) -> tuple[int, int, int]:
         # With grey frames there are two kernels: the first is for windows that lack one.
-        return self.width * (1 + self.uses_grey), KERNEL_CELLS, KERNEL_CELLS
+        return self.width * (1 + self.fuses_grey), KERNEL_CELLS, KERNEL_CELLS
 
     @property
     def memory_shape(self) -> tuple[int, int, int]:
@@ -152,5 +155,7 @@ ARCHITECTURES = {
         memory_channels=32,
         match_reach=4,
         signature_size=32,
+        cues=True,
+        short_steps=True,
     ),
 }

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from evtrackd.danet.config import ModelConfig
+from evtrackd.danet.hints import SHAPE_AND_SCALE
 
 
 class Identity(nn.Module):
@@ -24,5 +25,5 @@ class Identity(nn.Module):
         weights = silhouette.detach().sigmoid().mean(1).flatten(1)[..., None]  # batch x cells x 1
         area = weights.sum(1) + 0.1
         looks = (self.cells(appearance).relu().flatten(2) @ weights)[..., 0] / area
-        signature = self.mix(torch.cat([looks, area.log() - 2, hints[:, 5:8]], 1))
+        signature = self.mix(torch.cat([looks, area.log() - 2, hints[:, SHAPE_AND_SCALE]], 1))
         return silhouette, functional.normalize(signature.float())

@@ -33,7 +33,8 @@ class Matching(nn.Module):
         for layer in (self.volume, self.agreement, self.motions):
             nn.init.zeros_(layer.weight)
 
-    def forward(self, search: Tensor) -> Tensor:
+    def forward(self, search: Tensor) -> tuple[Tensor, Tensor]:
+        """What to add to the features; and for the box, then its surroundings: a shift down and right, its fit."""
         used = torch.cat([search[:, at : at + 1] for at in range(0, int(search.shape[1]), 2)], 1)  # no magnitudes
         pooled = functional.avg_pool2d(used, self.pooling, ceil_mode=True)
         now, before = (signed.sum(1) for signed in pooled[:, :-1].chunk(2, 1))
@@ -45,7 +46,7 @@ class Matching(nn.Module):
         beliefs = (30 * fits).softmax(2)
         motions = torch.cat([beliefs @ self.shifts, (beliefs * fits).sum(2, keepdim=True)], 2).flatten(1)
         summary = self.agreement(4 * (beliefs @ by_cell).transpose(1, 2)) + self.motions(4 * motions)[:, None]
-        return self.volume(volume) + summary.transpose(1, 2).unflatten(2, (self.cells, self.cells))
+        return self.volume(volume) + summary.transpose(1, 2).unflatten(2, (self.cells, self.cells)), motions
 
     def _normalised(self, picture: Tensor) -> Tensor:
         """A faint edge should count as much as a strong one, and a filled area only by its border."""

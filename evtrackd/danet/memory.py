@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from evtrackd.danet.backbone import conv_block
-from evtrackd.danet.config import HINTS, ModelConfig
+from evtrackd.danet.config import ModelConfig
+from evtrackd.danet.hints import BASIC, MEMORY_SHIFT, MEMORY_ZOOM
 
 
 class Memory(nn.Module):
@@ -17,14 +18,15 @@ class Memory(nn.Module):
         super().__init__()
         self.cell_size = config.cell_size
         self.register_buffer("cells", torch.arange(config.cells) - (config.cells - 1) / 2, persistent=False)
-        self.hints = nn.Linear(HINTS, inputs)
+        self.hints = nn.Linear(BASIC.stop, inputs)
         self.reader = conv_block(inputs + config.memory_channels, inputs)
         self.gate = nn.Conv2d(config.width, config.memory_channels, 1)
         self.content = nn.Conv2d(config.width, config.memory_channels, 1)
 
     def align(self, memory: Tensor, hints: Tensor) -> Tensor:
         """Resample the last crop's memory so that the box found there lies at the centre."""
-        source = self.cells * hints[:, 2, None, None].exp() + hints[:, :2, None] / self.cell_size  # batch x xy x cells
+        zoom, shift = hints[:, MEMORY_ZOOM, None].exp(), hints[:, MEMORY_SHIFT, None] / self.cell_size
+        source = self.cells * zoom + shift  # batch x xy x cells
         weights = (1 - (source[..., None] - self.cells).abs()).relu()  # batch x xy x new cell x old cell
         across, down = weights.split(1, 1)
         return down @ memory @ across.transpose(2, 3)

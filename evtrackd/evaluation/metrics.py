@@ -1,4 +1,4 @@
-"""One-pass success and precision, under the protocols of the public toolkits, which differ on absent targets."""
+"""Success and precision, under the protocols of the public toolkits, which differ on absent targets."""
 
 from dataclasses import dataclass
 
@@ -35,7 +35,10 @@ class Curves:
         }
 
 
-def curves(truth: np.ndarray, guess: np.ndarray, absent: np.ndarray, protocol: str) -> Curves:
+def curves(
+    truth: np.ndarray, guess: np.ndarray, absent: np.ndarray, protocol: str, counts_start: bool = True
+) -> Curves:
+    """The first row is the start box, which the toolkits count as a hit."""
     truth = np.nan_to_num(truth)
     guess = np.vstack([guess, np.zeros_like(truth)])[: len(truth)]
     guess[0] = truth[0]
@@ -51,11 +54,20 @@ def curves(truth: np.ndarray, guess: np.ndarray, absent: np.ndarray, protocol: s
     pixels[absent] = np.inf
     normalised[absent] = -1 if protocol == "pytracking" else np.inf
     counted = ~(invalid | absent) if protocol == "present" else np.ones(len(truth), bool)
+    if not counts_start and counted[1:].any():
+        counted[0] = False
     return Curves(
         (overlap[counted, None] > OVERLAPS).mean(0),
         (pixels[counted, None] <= PIXELS).mean(0),
         (normalised[counted, None] <= NORMALISED).mean(0),
     )
+
+
+def state_errors(truth: np.ndarray, guess: np.ndarray, tracking: np.ndarray) -> dict[str, float]:
+    """Percentages. `wrong`: of the `tracking` windows, those off the target. `shy`: of those on it, the others."""
+    overlap = iou(truth, guess)
+    shares = {"wrong": overlap[tracking] < 0.1, "shy": ~tracking[overlap > 0.5]}
+    return {name: 100 * float(share.mean()) if len(share) else 0.0 for name, share in shares.items()}
 
 
 def average(sequences: list[Curves], protocol: str) -> Curves:

@@ -5,15 +5,15 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from evtrackd.evaluation.datasets import Sequence
 from evtrackd.evaluation.metrics import NORMALISED, OVERLAPS, PIXELS
-from evtrackd.evaluation.one_pass import Report
-from evtrackd.recording.playback import Playback
+from evtrackd.evaluation.report import Report
+from evtrackd.formats.playback import Playback
+from evtrackd.labels.datasets import Sequence
 
 
 def plot_curves(report: Report, folder: Path) -> None:
-    groups = {"all": report.mean()} | {
-        name: report.mean(members) for name, members in sorted(report.attributes.items())
+    groups = {"all": report.curves()} | {
+        name: report.curves(members) for name, members in sorted(report.attributes.items())
     }
     kinds = [
         ("success", OVERLAPS, "Overlap threshold", "AUC"),

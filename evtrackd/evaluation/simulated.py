@@ -1,75 +1,78 @@
-"""The simulated validation set: scenes from seeds, and so with textures, that training never sees."""
+"""The simulated validation set: stories from seeds that neither training nor the judge's fitting ever sees."""
 
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from evtrackd.danet.config import ModelConfig
-from evtrackd.evaluation.metrics import iou
-from evtrackd.events.frames import EventFrame
-from evtrackd.simulation.filming import film
-from evtrackd.simulation.grey_camera import GreyModel
-from evtrackd.simulation.scripts import staged_scene
-from evtrackd.simulation.sensor import SensorModel
+from evtrackd.evaluation.metrics import curves, iou, state_errors
+from evtrackd.evaluation.report import Report, Run
+from evtrackd.labels.boxes import BoxRow
+from evtrackd.simulation.stories import STORIES
+from evtrackd.simulation.takes import Take
+from evtrackd.tracking.offline import track_frames
 from evtrackd.tracking.target import Update
+from evtrackd.tracking.tracker import Tracker
 
 VALIDATION_STREAM = 2  # the first word of every seed; training has another
-STORIES = ("plain", "plain", "leaves", "returns", "rests")
-SEQUENCES = 150
+SEQUENCES = 20 * len(STORIES)
 ON_TARGET = 0.3  # IoU
+HELD = {"rests", "passer-by"}  # in these the target must be held as it moves on; in the others, found again
 
 
-@dataclass
-class StagedSequence:
-    name: str
-    attributes: set[str]
-    frames: list[EventFrame]
-    boxes: np.ndarray  # NaN while the target is away
-    active: np.ndarray
+def score_simulated(tracker: Tracker, indices: Iterable[int], protocol: str) -> Report:
+    report = Report(protocol)
+    for index in indices:
+        story, take, turn_us, firsts = _staged(index, tracker)
+        starts = [BoxRow(take.frames[at].t_us, f"{n}", tuple(take.boxes[at, n])) for n, at in enumerate(firsts)]
+        published = [update for _, updates in track_frames(tracker.fresh(), take.frames, starts) for update in updates]
+        name, runs = f"{story}-{index:03}", []
+        for target, first in enumerate(firsts):
+            updates = [update for update in published if update.target == str(target)]
+            truth, guess = take.boxes[first:, target], np.array([update.box for update in updates])
+            states = state_errors(truth, guess, np.array([update.state == "tracking" for update in updates]))
+            runs.append(Run(name, name, curves(truth, guess, np.isnan(truth[:, 0]), protocol), states))
+            for promise, kept in _life_checks(story, take, turn_us, target, updates):
+                report.checks[promise].append(bool(kept))
+        report.add(name, take.attributes | {story}, runs)
+        report.boxes[name] = guess
+    return report
 
 
-def staged_sequence(index: int, config: ModelConfig) -> StagedSequence:
-    """Starts at the first window in which the target shows. Grey frames change nothing else."""
-    story = STORIES[index % len(STORIES)]
+def _staged(index: int, tracker: Tracker) -> tuple[str, Take, float, list[int]]:
+    """The story's name, take and turn, and each target's first window. Every other round has grey frames."""
+    round_, position = divmod(index, len(STORIES))
+    name, with_grey = list(STORIES)[position], bool(round_ % 2)
     for attempt in itertools.count():
         rng = np.random.default_rng([VALIDATION_STREAM, index, attempt])
-        scene, seconds = staged_scene(rng, story)
-        low_light = "low-light" in scene.attributes
-        sensor = SensorModel.random(rng, low_light)
-        grey = GreyModel.random(rng.spawn(1)[0], low_light) if config.uses_grey else None
-        filming = film(scene, sensor, rng, config.binning, grey)
-        shots = list(itertools.islice(filming, round(seconds * 1e6 / config.window_us)))
-        first = next((at for at, shot in enumerate(shots[: 250_000 // config.window_us]) if shot.active[0]), None)
-        if first is not None:
+        story = STORIES[name](rng)
+        take = story.perform(rng, tracker.binning, with_grey and tracker.config.uses_grey)
+        early = take.active[: 250_000 // tracker.binning.window_us]
+        if early.any(0).all():
             break
-    frames = [shot.frame for shot in shots[first:]]
-    boxes, active = (np.array([getattr(shot, name)[0] for shot in shots[first:]]) for name in ("boxes", "active"))
-    return StagedSequence(f"{story}-{index:03}", scene.attributes, frames, boxes, active)
+    take.attributes.add("grey-frames" if with_grey else "events-only")
+    return name, take, 1e6 * (story.turn_s or np.inf), early.argmax(0).tolist()
 
 
-def life_checks(sequence: StagedSequence, updates: list[Update]) -> Iterator[tuple[str, bool]]:
+def _life_checks(
+    story: str, take: Take, turn_us: float, target: int, updates: list[Update]
+) -> Iterator[tuple[str, bool]]:
     """Each window or event at which a promise about a target's life applies, and whether it was kept."""
-    tracking = np.array([update.state == "tracking" for update in updates])
-    on_target = iou(sequence.boxes, np.array([update.box for update in updates])) > ON_TARGET
-    seconds = np.array([frame.t_us / 1e6 for frame in sequence.frames])
-    away = np.isnan(sequence.boxes[:, 0])
-    quarter = 250_000 // sequence.frames[0].binning.window_us  # of a second, in windows
-    for window in range(1, len(updates)):
+    truth, active = take.boxes[-len(updates) :, target], take.active[-len(updates) :, target]
+    guess, times = np.array([update.box for update in updates]), np.array([update.t_us for update in updates])
+    tracking, away = np.array([update.state == "tracking" for update in updates]), np.isnan(truth[:, 0])
+    on_target = tracking & (iou(truth, guess) > ON_TARGET)
+    errors = np.abs(guess[:, :2] + guess[:, 2:] / 2 - truth[:, :2] - truth[:, 2:] / 2)
+    quarter = 250_000 // take.frames[0].binning.window_us  # of a second, in windows
+    for window, update in enumerate(updates):
         if window >= quarter and away[window - quarter : window + 1].all():
             yield "gone: not tracking from 250 ms on", not tracking[window]
-        if sequence.active[window] and not away[:window].any():
-            yield "visible and moving: tracking", tracking[window]
-            yield "visible and moving: tracking, on target", tracking[window] and on_target[window]
-    if "returns" in sequence.attributes:
-        back = np.flatnonzero(sequence.active & (seconds > 2.3))
-        if len(back) and away[: back[0]].any():
-            yield "returns: found within 0.5 s", (tracking & on_target)[back[0] : back[0] + 2 * quarter + 1].any()
-    if "rests" in sequence.attributes:
-        moves = np.flatnonzero(sequence.active & (seconds > 6.0))
-        if len(moves):
-            yield (
-                "still for 5 s: held when it moves on",
-                (tracking & on_target)[moves[0] : moves[0] + quarter + 1].any(),
-            )
+        if window and active[window] and times[window] < turn_us and not away[:window].any():
+            yield "visible and moving: tracking, on target", on_target[window]
+        if window and not away[window] and update.state != "lost":
+            yield "centre within two sigmas in x and y", (errors[window] <= 2 * np.array(update.sigma)).all()
+    again = np.flatnonzero(active & (times > turn_us))
+    if len(again) and story in HELD:
+        yield f"{story}: held when it moves on", on_target[again[0] : again[0] + quarter + 1].any()
+    elif len(again):
+        yield f"{story}: found within 0.5 s", on_target[again[0] : again[0] + 2 * quarter + 1].any()

@@ -1,10 +1,12 @@
 """Sums a window's polarities per pixel, and makes the other representations of Table VI for a model that asks."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
+from itertools import pairwise
 
-import numba
 import numpy as np
 
+from evtrackd.caches import compiled
 from evtrackd.events.frames import PLANE_UNIT, POLARITY_SUMS, Binning, Camera, EventFrame
 from evtrackd.events.ring import Ring
 
@@ -18,19 +20,38 @@ class Binner:
         self._begin = self._end = 0
 
     def frame(self, t_us: int, epoch: int = 0) -> EventFrame | None:
-        """The closed window that ends at `t_us`, or None if the ring has lost some of it."""
+        """The closed window that ends at `t_us`, or None if the ring has lost some of it.
+
+        Its `events` are the ring's own memory, and last only until the ring has turned.
+        """
         begin, end = self._ring.index_at(t_us - self._binning.window_us), self._ring.index_at(t_us)
-        planes = bin_planes(self._binning, self._ring.views(begin, end), t_us, self._sums.shape)
+        events = self._ring.between(begin, end)
+        planes = bin_planes(self._binning, [events], t_us, self._sums.shape)
         slides = self._ring.oldest <= self._begin <= begin < self._end <= end
         sums = self._sums.copy() if slides else np.zeros_like(self._sums)
         for first, last, sign in [(self._begin, begin, -1), (self._end, end, 1)] if slides else [(begin, end, 1)]:
-            for events in self._ring.views(first, last):
-                add_events(sums, events.view(np.uint64), sign)
+            for piece in self._ring.views(first, last):
+                add_events(sums, piece.view(np.uint64), sign)
         if t_us - self._binning.window_us < self._ring.whole_from_us or (slides and self._begin < self._ring.oldest):
             self._begin = self._end = 0
             return self.frame(t_us, epoch) if slides else None
         self._sums, self._begin, self._end = sums.copy(), begin, end  # the caller's frame is the caller's to change
-        return EventFrame(t_us, sums, epoch, None, self._binning, planes)
+        return EventFrame(t_us, sums, epoch, None, self._binning, planes, events)
+
+
+def part_of(frame: EventFrame, begin_us: int, end_us: int) -> EventFrame:
+    """A stretch of a window that has its events, as a frame of its own."""
+    assert frame.events is not None
+    times = frame.events["timestamp"]
+    events, sums = frame.events[bisect_left(times, begin_us) : bisect_left(times, end_us)], np.zeros_like(frame.sums)
+    add_events(sums, events.view(np.uint64), 1)
+    return frame._replace(t_us=end_us, sums=sums, binning=Binning(end_us - begin_us), events=events)
+
+
+def split(frame: EventFrame, count: int) -> list[EventFrame]:
+    window_us = frame.binning.window_us
+    edges = [frame.t_us - window_us + round(part * window_us / count) for part in range(count + 1)]
+    return [part_of(frame, begin_us, end_us) for begin_us, end_us in pairwise(edges)]
 
 
 def bin_planes(binning: Binning, pieces: Iterable[np.ndarray], t_us: int, shape: tuple[int, ...]) -> np.ndarray | None:
@@ -43,7 +64,7 @@ def bin_planes(binning: Binning, pieces: Iterable[np.ndarray], t_us: int, shape:
     return planes.clip(-32767, 32767).astype(np.int16)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _spread(planes: np.ndarray, events: np.ndarray, begin_us: int, window_us: int, signed: bool) -> None:
     """Each event is shared between the two planes nearest to its time (Zhu et al., 2019)."""
     count, height, width = planes.shape
@@ -58,7 +79,7 @@ def _spread(planes: np.ndarray, events: np.ndarray, begin_us: int, window_us: in
             planes[plane + 1, event.y, event.x] += sign * later
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def add_events(sums: np.ndarray, words: np.ndarray, sign: int) -> None:
     """`words` is events as pairs of uint64: the time, then x, y, polarity and `late`, which one load fetches."""
     pixels, width, mask = sums.reshape(-1), np.uint64(sums.shape[1]), np.uint64(0xFFFF)

@@ -55,6 +55,7 @@ class EventFrame(NamedTuple):
     grey: GreyFrame | None = None
     binning: Binning = POLARITY_SUMS
     planes: np.ndarray | None = None  # planes x height x width, for any other representation than the sums
+    events: np.ndarray | None = None  # the window's own, in order; with them, fast motion gets shorter steps
 
     def seen(self) -> np.ndarray:
         """The planes that a network takes."""
@@ -62,7 +63,7 @@ class EventFrame(NamedTuple):
 
     def blank(self, t_us: int) -> "EventFrame":
         planes = None if self.planes is None else np.zeros_like(self.planes)
-        return self._replace(t_us=t_us, sums=np.zeros_like(self.sums), grey=None, planes=planes)
+        return self._replace(t_us=t_us, sums=np.zeros_like(self.sums), grey=None, planes=planes, events=None)
 
 
 class Camera(NamedTuple):

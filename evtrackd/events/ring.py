@@ -53,3 +53,8 @@ class Ring:
         at = begin % self.capacity
         first = self._events[at : at + end - begin]
         return [piece for piece in (first, self._events[: end - begin - len(first)]) if len(piece)]
+
+    def between(self, begin: int, end: int) -> np.ndarray:
+        """As `views`, in one piece: a copy only where the ring wraps."""
+        pieces = self.views(begin, end) or [self._events[:0]]
+        return pieces[0] if len(pieces) == 1 else np.concatenate([each.view(RAW_EVENT) for each in pieces]).view(EVENT)

@@ -1,10 +1,13 @@
 """Tells structure from noise: an edge fires pixels side by side, shot noise and hot pixels fire alone."""
 
-import numba
 import numpy as np
 
+from evtrackd.caches import compiled
 
-@numba.njit(cache=True, nogil=True)
+LEAST_SUPPORT = 2.0  # a box with less shows nothing but noise
+
+
+@compiled()
 def support(sums: np.ndarray, x: float, y: float, w: float, h: float) -> float:
     """How many pairs of neighbours in the box fired alike, beyond what scattered events would give by chance."""
     height, width = sums.shape

@@ -1,1 +1,1 @@
-"""Lenses, calibration and motion-capture projection."""
+"""Lenses, and the calibrations that describe them."""

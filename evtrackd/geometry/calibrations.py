@@ -10,6 +10,7 @@ import yaml
 from pydantic import ValidationError
 
 from evtrackd.errors import EvtrackdError
+from evtrackd.formats.aedat4.container import THE_ONLY_CAMERA
 from evtrackd.geometry.lens import Lens
 from evtrackd.protocol import explain
 from evtrackd.text import read_text
@@ -21,6 +22,22 @@ MODELS = {
 
 
 def read_calibration(path: Path, camera: str | None = None) -> Lens:
+    cameras = _read_cameras(path)
+    chosen = [lens for key, lens in cameras.items() if camera in (None, key, lens.name)]
+    if len(chosen) != 1:
+        raise EvtrackdError(f"{path} has the cameras {', '.join(cameras)}; choose one with --calibration-camera.")
+    return chosen[0]
+
+
+def camera_to_read(source_camera: str | None, calibration: Path | None, calibration_camera: str | None) -> str | None:
+    """A recording's first camera is the default, but not beside another camera's calibration."""
+    if source_camera or not calibration:
+        return source_camera
+    first, *_ = _read_cameras(calibration).values()
+    return None if read_calibration(calibration, calibration_camera) == first else THE_ONLY_CAMERA
+
+
+def _read_cameras(path: Path) -> dict[str, Lens]:
     text = read_text(path).lstrip()
     try:
         cameras = _dv_xml(text) if text.startswith("<") else _dv_json(text) if text.startswith("{") else _yaml(text)
@@ -32,10 +49,7 @@ def read_calibration(path: Path, camera: str | None = None) -> Lens:
         raise EvtrackdError(f"{path} cannot be read as a calibration: {' '.join(str(error).split())}.") from None
     if not cameras:
         raise EvtrackdError(f"{path} is not a DV, Kalibr or ROS calibration: it describes no camera.")
-    chosen = [lens for key, lens in cameras.items() if camera in (None, key, lens.name)]
-    if len(chosen) != 1:
-        raise EvtrackdError(f"{path} has the cameras {', '.join(cameras)}; choose one with --calibration-camera.")
-    return chosen[0]
+    return cameras
 
 
 def write_dv_json(lens: Lens, path: Path, corners: tuple[int, int], error_px: float) -> None:

@@ -4,9 +4,9 @@ import functools
 import math
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
+from evtrackd.caches import compiled
 from evtrackd.danet.config import ModelConfig
 
 GREY_KNEE = 6.0  # grey levels; above this the scale is logarithmic, like the events', and exposure only shifts it
@@ -45,7 +45,7 @@ class Crop(NamedTuple):
             _resample(pixels[2 * (count + plane) :], self.last_planes[plane], at.last_cx, at.last_cy, at.side, levels)
         _, height, width = self.planes.shape
         _draw_guide(pixels[4 * count], height, width, at.cx, at.cy, at.w, at.h, at.side)
-        if config.uses_grey:
+        if config.fuses_grey:
             if self.grey is None:
                 pixels[-2] = 0
             else:
@@ -60,7 +60,7 @@ def _event_levels(clip: int, unit: int) -> np.ndarray:
     return (np.sign(counts) * np.sqrt(np.abs(counts))).astype(np.float32)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _draw_guide(
     guide: np.ndarray, height: int, width: int, cx: float, cy: float, w: float, h: float, side: float
 ) -> None:
@@ -73,14 +73,14 @@ def _draw_guide(
             guide[row, column] = box_y[row] * box_x[column] + on_y[row] * on_x[column] - np.float32(1)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _coverage(size: int, low: float, high: float) -> np.ndarray:
     """How much of each crop pixel lies between `low` and `high`, which count from the crop's centre."""
     edges = np.arange(size) - size / 2
     return np.maximum(np.minimum(edges + 1, high) - np.maximum(edges, low), 0).astype(np.float32)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _resample(out: np.ndarray, sums: np.ndarray, cx: float, cy: float, side: float, levels: np.ndarray) -> None:
     """A tent filter as wide as the coarser of the two grids, so that shrinking drops no event.
 
@@ -121,7 +121,7 @@ def _resample(out: np.ndarray, sums: np.ndarray, cx: float, cy: float, side: flo
         magnitude[:] = 0
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _taps(origin: float, zoom: float, size: int, extent: int) -> tuple[int, np.ndarray, np.ndarray]:
     """Along one axis: the first sensor pixel used, and for each the first crop pixel it feeds and its weights."""
     radius = max(zoom, 1.0)

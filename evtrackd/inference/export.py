@@ -1,10 +1,11 @@
-"""Writes a model's two ONNX graphs. Run as a module, it does so without leaving torch in the caller's memory."""
+"""Makes a model's two ONNX graphs. Run as a module, it does so without leaving torch in the caller's memory."""
 
+import contextlib
 import io
 import sys
 import warnings
-from pathlib import Path
 
+import msgpack
 import torch
 
 from evtrackd.danet.weights import Weights, open_weights
@@ -12,8 +13,9 @@ from evtrackd.errors import EvtrackdError
 from evtrackd.inference.graphs import Embed, Step
 
 
-def export_onnx(weights: Weights, folder: Path) -> None:
-    network = weights.load()
+def export_onnx(weights: Weights) -> dict[str, bytes]:
+    """By file name."""
+    network, files = weights.load(), {}
     graphs: list[tuple[str, Embed | Step, list[str]]] = [
         ("embed", Embed(network), ["kernel"]),
         ("step", Step(network), ["answer", "heat", "next_memory"]),
@@ -24,12 +26,14 @@ def export_onnx(weights: Weights, folder: Path) -> None:
             warnings.simplefilter("ignore")  # the tracing exporter is deprecated, but the only one on a Jetson's torch
             names = {"input_names": list(example), "output_names": outputs}
             torch.onnx.export(graph.eval(), tuple(example.values()), buffer, opset_version=17, dynamo=False, **names)  # type: ignore[arg-type]
-        with (folder / f"{name}.onnx").open("xb") as file:
-            file.write(buffer.getvalue())
+        files[f"{name}.onnx"] = buffer.getvalue()
+    return files
 
 
 if __name__ == "__main__":
     try:
-        export_onnx(open_weights(sys.argv[1]), Path(sys.argv[2]))
+        with contextlib.redirect_stdout(sys.stderr):
+            exported = export_onnx(open_weights(sys.argv[1]))
+        sys.stdout.buffer.write(msgpack.packb(exported))
     except EvtrackdError as error:
         sys.exit(str(error))

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from evtrackd.danet.config import HINTS
-from evtrackd.danet.network import DANet
+from evtrackd.danet.network import DANet, Prediction
+from evtrackd.inference.backend import Inputs
 
 
 class Embed(nn.Module):
@@ -25,17 +25,19 @@ class Step(nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(self, search: Tensor, kernel: Tensor, memory: Tensor, hints: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The box with the two scores as chances and the signature, the heat map, and the next memory."""
-        prediction = self.network(search, kernel, memory, hints)
-        return (
-            torch.cat([prediction.box, prediction.scores.sigmoid(), prediction.signature], 1),
-            prediction.heat,
-            prediction.memory.clone(),
-        )
+    def forward(
+        self, search: Tensor, kernel: Tensor, memory: Tensor, hints: Tensor, cues: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        return outputs_of(self.network(search, kernel, memory, hints, cues))
 
     def example(self) -> dict[str, Tensor]:
         config = self.network.config
         search = (config.channels, config.search_px, config.search_px)
-        shapes = {"search": search, "kernel": config.kernel_shape, "memory": config.memory_shape, "hints": (HINTS,)}
-        return {name: torch.zeros(1, *shape) for name, shape in shapes.items()}
+        shapes = search, config.kernel_shape, config.memory_shape, (config.hint_count,), config.cue_shape
+        return {name: torch.zeros(1, *shape) for name, shape in zip(Inputs._fields, shapes, strict=True)}
+
+
+def outputs_of(prediction: Prediction) -> tuple[Tensor, Tensor, Tensor]:
+    """A row of the box, the two scores as chances, the signature, errors and motions; the heat map; the memory."""
+    row = [prediction.box, prediction.scores.sigmoid(), prediction.signature, prediction.errors, prediction.motions]
+    return torch.cat(row, 1), prediction.heat, prediction.memory.clone()

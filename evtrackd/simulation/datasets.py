@@ -11,10 +11,9 @@ import numpy as np
 
 from evtrackd.errors import EvtrackdError
 from evtrackd.events.frames import WINDOW_US, Camera
-from evtrackd.recording.aedat4 import Writer
-from evtrackd.recording.boxes import BoxRow, write_labels
-from evtrackd.recording.packets import EVENTS, FRAMES, Packet, pack_frame
-from evtrackd.recording.session import ATTRIBUTES, LABELS
+from evtrackd.formats.aedat4.container import Writer
+from evtrackd.formats.aedat4.packets import EVENTS, FRAMES, Packet, pack_frame
+from evtrackd.labels.boxes import ATTRIBUTES, LABELS, BoxRow, write_labels
 from evtrackd.simulation.filming import Shot, film
 from evtrackd.simulation.grey_camera import GreyModel
 from evtrackd.simulation.scene import Scene

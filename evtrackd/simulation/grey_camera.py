@@ -26,9 +26,9 @@ class GreyModel:
         return cls(
             period_us=period_us,
             exposure_us=round(log_uniform(rng, 10_000, 28_000) if low_light else log_uniform(rng, 300, 20_000)),
-            median=log_uniform(rng, 5, 50) if low_light else log_uniform(rng, 25, 190),
-            contrast=log_uniform(rng, 0.6, 1.6),
-            noise=log_uniform(rng, 0.5, 3.5),
+            median=log_uniform(rng, 1.5, 50) if low_light else log_uniform(rng, 25, 190),
+            contrast=log_uniform(rng, 0.35, 1.4),
+            noise=log_uniform(rng, 0.4, 3.5),
             blur_px=rng.uniform(0.3, 1.1),
             vignette=rng.uniform(0, 1),
         )

@@ -99,3 +99,21 @@ def shaking(rng: Generator, speed: float) -> Motion:
     motion.add_waves(rng, ROLL, speed * rng.uniform(0, 0.005), 0.35, hertz)
     motion.add_waves(rng, SIZE, speed * rng.uniform(0, 0.002), 0.2, hertz)
     return motion
+
+
+def panning(rng: Generator, speed: float) -> Motion:
+    """How the backdrop slides past a camera that follows something."""
+    motion, heading = Motion(), rng.normal(0, 0.35) if rng.random() < 0.7 else rng.uniform(0, np.pi)
+    motion.drift[[X, Y]] = rng.choice([-1, 1]) * speed * np.array([np.cos(heading), np.sin(heading)])
+    motion.add_waves(rng, X, speed * rng.uniform(0, 0.8), 200, log_uniform(rng, 0.15, 0.8))
+    return motion
+
+
+def jolts(rng: Generator, seconds: float, hertz: float, pixels: float) -> np.ndarray:
+    """A detour of sudden moves, each over in 15 to 120 ms: a bump, a gimbal's jerk, a fish that darts."""
+    rows, at = [np.zeros(3)], 0.0
+    while (at := at + rng.exponential(1 / hertz)) < seconds:
+        here, duration = rows[-1][1:], log_uniform(rng, 0.015, 0.12)
+        rows += [np.array([at, *here]), np.array([at + duration, *(0.8 * here + rng.normal(0, pixels, 2))])]
+        at += duration
+    return np.array(rows)

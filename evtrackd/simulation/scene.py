@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import cv2
-import numba
 import numpy as np
 
+from evtrackd.caches import compiled
 from evtrackd.simulation.motion import BEAT, PITCH, ROLL, SIZE, YAW, Motion
-from evtrackd.simulation.shapes import TEXELS, Shape
+from evtrackd.simulation.shapes import TEXELS, Plate, Shape
 
 
 @dataclass
@@ -19,6 +19,7 @@ class Actor:
     is_target: bool = True
     shine: float = 0.0  # change of log intensity as a plate turns from the light
     blink: tuple[float, float] = (0.0, 0.0)  # a lamp's depth in log intensity, and hertz
+    left_behind: bool = False  # by a camera that pans
 
 
 @dataclass
@@ -30,6 +31,8 @@ class Scene:
     actors: list[Actor]  # far to near
     flicker: tuple[float, float] = (0.0, 0.0)  # the room light's depth and hertz
     attributes: set[str] = field(default_factory=set)
+    pan: Motion = field(default_factory=Motion)  # of the backdrop, where the camera follows the actors
+    tempo: float = 1.0  # of all motion
 
 
 @dataclass
@@ -41,16 +44,17 @@ class View:
 
 
 def render(scene: Scene, seconds: np.ndarray) -> Iterator[View]:
-    camera = scene.camera.at(seconds)
+    clock = seconds * scene.tempo
+    camera, pan = scene.camera.at(clock), scene.pan.at(clock)
     middle = np.array([scene.width, scene.height]) / 2
-    placed = [_place(actor, camera, middle, seconds) for actor in scene.actors]
+    placed = [_place(actor, camera + actor.left_behind * pan, middle, clock) for actor in scene.actors]
     plates = [(index, plate) for index, actor in enumerate(scene.actors) for plate in actor.shape.plates]
     pictures = np.stack([plate.picture for _, plate in plates])
     owners = np.array([index if plate.in_box else -1 for index, plate in plates])
     placements = np.concatenate([placement for placement, _ in placed], 1)
     boxes = np.stack([box for _, box in placed], 1)
     spin = _rotation(camera[:, ROLL], 0, 1)[:, :2, :2] * np.exp(camera[:, SIZE, None, None])
-    shift = middle + camera[:, :2] - spin @ (np.array(scene.backdrop.shape[::-1]) / 2)
+    shift = middle + camera[:, :2] + pan[:, :2] - spin @ (np.array(scene.backdrop.shape[::-1]) / 2)
     room_light = _pulse(scene.flicker, seconds)
     for step in range(len(seconds)):
         warp = np.column_stack([spin[step], shift[step]])
@@ -91,11 +95,11 @@ def _place(actor: Actor, camera: np.ndarray, middle: np.ndarray, seconds: np.nda
 
     placements, outlines = [], []
     for plate in actor.shape.plates:
-        angle = plate.swing * np.sin(pose[:, BEAT, None])
-        scale = np.linalg.norm(plate.u) / np.linalg.norm(plate.v)
-        u = np.cos(angle) * plate.u + np.sin(angle) * plate.v * scale
-        v = np.cos(angle) * plate.v - np.sin(angle) * plate.u / scale
-        centre = ((project if plate.in_box else project_upright) @ (plate.centre + u - plate.u)[..., None])[..., 0]
+        u, v = _swung(plate, pose[:, BEAT, None])
+        moved = plate.centre + u - plate.u
+        if joint := plate.hangs_from:
+            moved += 2 * (_swung(joint, pose[:, BEAT, None])[0] - joint.u)
+        centre = ((project if plate.in_box else project_upright) @ moved[..., None])[..., 0]
         axes = (project_upright if plate.faces_camera else project) @ np.stack([u, v], 2)  # times x xy x uv
         if plate.one_sided:
             axes *= np.linalg.det(axes)[:, None, None] > 0
@@ -108,7 +112,15 @@ def _place(actor: Actor, camera: np.ndarray, middle: np.ndarray, seconds: np.nda
     return np.stack(placements, 1), np.hstack([points.min(2), np.ptp(points, axis=2)])
 
 
-@numba.njit(cache=True, fastmath=True, nogil=True)
+def _swung(plate: Plate, beat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    angle = plate.swing * np.sin(beat - plate.lag)
+    scale = np.linalg.norm(plate.u) / np.linalg.norm(plate.v)
+    u = np.cos(angle) * plate.u + np.sin(angle) * plate.v * scale
+    v = np.cos(angle) * plate.v - np.sin(angle) * plate.u / scale
+    return u, v
+
+
+@compiled(fastmath=True)
 def _paint(
     light: np.ndarray,
     owner: np.ndarray,
@@ -142,7 +154,7 @@ def _paint(
                     areas[actor] += 1
 
 
-@numba.njit(cache=True, fastmath=True, inline="always")
+@compiled(fastmath=True, inline="always")
 def _bilinear(picture: np.ndarray, u: float, v: float, channel: int) -> float:
     column, row = int(u), int(v)
     right, down = u - column, v - row

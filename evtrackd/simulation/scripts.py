@@ -1,52 +1,38 @@
-"""What happens in a scene: the random mix that training sees, and staged cases that test a target's life."""
+"""What happens in a scene: the random mix that training sees, and the demo."""
 
 import copy
 
 import numpy as np
 from numpy.random import Generator
 
-from evtrackd.simulation.motion import ROLL, SIZE, Motion, shaking, swaying, travelling
+from evtrackd.simulation.motion import BEAT, ROLL, SIZE, Motion, jolts, panning, shaking, swaying, travelling
+from evtrackd.simulation.photographs import natural_backdrop
 from evtrackd.simulation.scene import Actor, Scene
-from evtrackd.simulation.shapes import pole, random_shape
+from evtrackd.simulation.shapes import Shape, person, pole, random_shape
 from evtrackd.simulation.textures import backdrop, log_uniform
 
 WIDTH, HEIGHT = 346, 260
+MAINS_HZ = 100
 
 
 def random_scene(rng: Generator, seconds: float) -> Scene:
     """Several targets that are each other's distractors, busy for about `seconds`."""
-    scene = _empty_stage(rng, camera_moves=rng.random() < 0.6)
-    typical_size = log_uniform(rng, 20, 62)
-    for _ in range(rng.integers(2, 7)):
-        scene.actors.append(_random_actor(rng, scene, typical_size, seconds))
+    scene = empty_stage(rng, camera_moves=rng.random() < 0.62)
+    cast = rng.choice(["things", "people", "tiny"], p=[0.68, 0.22, 0.1])
+    pace = rng.random()
+    if pace < (0.24 if cast == "things" else 0.08):
+        scene.tempo = log_uniform(rng, 1.5, 3.5)
+    elif pace > 0.78:
+        scene.tempo = log_uniform(rng, 0.2, 0.6)
+    seconds *= scene.tempo
+    typical_size = log_uniform(rng, *{"things": (20, 70), "people": (18, 50), "tiny": (6, 15)}[cast])
+    for _ in range(rng.integers(2, 7) + (cast == "people")):
+        scene.actors.append(random_actor(rng, scene, typical_size, seconds, people=cast == "people"))
     rng.shuffle(scene.actors)  # type: ignore[arg-type]
+    if "moving-camera" in scene.attributes:
+        _handle_camera(rng, scene, seconds, follows=rng.random() < (0.6 if cast == "people" else 0.2))
     _add_props(rng, scene)
     return scene
-
-
-def staged_scene(rng: Generator, story: str) -> tuple[Scene, float]:
-    """A scene with one target, and its length in seconds. `story` is plain, leaves, returns or rests."""
-    scene = _empty_stage(rng, camera_moves=story != "rests" and rng.random() < 0.45)
-    scene.camera.amplitude[:2] *= 0.5
-    shape = random_shape(rng, log_uniform(rng, 24, 60), faint=story == "plain" and rng.random() < 0.25)
-    target = Actor(shape, swaying(rng, log_uniform(rng, 60, 350), shape.max_turn), shine=rng.uniform(0, 0.5))
-    reach = target.motion.amplitude[:2].sum(1)
-    target.motion.amplitude[:2] *= np.minimum(1, (90, 55) / reach)[:, None]
-    scene.actors.append(target)
-    for _ in range(rng.integers(0, 4)):
-        other = _random_actor(rng, scene, shape.size, 4.0)
-        other.is_target = False
-        scene.actors.insert(rng.integers(len(scene.actors) + 1), other)
-        scene.attributes.add("distractors")
-    exit_way, way_back = (np.array([[400, 0], [-400, 0], [0, 320], [0, -320]])[rng.integers(4)] for _ in range(2))
-    if story == "leaves":
-        target.motion.detour = np.array([[1.0, 0, 0], [2.5, *exit_way]])
-    elif story == "returns":
-        target.motion.detour = np.array([[0.7, 0, 0], [2, *exit_way], [2.3, *exit_way], [2.3, *way_back], [3.6, 0, 0]])
-    elif story == "rests":
-        target.motion.pauses = [(1.0, 6.0, rng.uniform(0.05, 0.4))]
-    scene.attributes.add(story)
-    return scene, {"rests": 7.5, "returns": 4.5}.get(story, 4.0)
 
 
 def demo_scene() -> Scene:
@@ -63,9 +49,10 @@ def demo_scene() -> Scene:
     return Scene(WIDTH, HEIGHT, backdrop(rng, 400, 500, 0.45), shaking(rng, 22), actors)
 
 
-def _empty_stage(rng: Generator, camera_moves: bool) -> Scene:
+def empty_stage(rng: Generator, camera_moves: bool) -> Scene:
     density = rng.uniform(0.1, 1) ** 0.6 if camera_moves else rng.uniform(0, 1) ** 1.7
-    scene = Scene(WIDTH, HEIGHT, backdrop(rng, 400, 500, density), Motion(), [])
+    natural = rng.random() < 0.42
+    scene = Scene(WIDTH, HEIGHT, (natural_backdrop if natural else backdrop)(rng, 400, 500, density), Motion(), [])
     if camera_moves:
         scene.camera = shaking(rng, log_uniform(rng, 50, 450) if rng.random() < 0.8 else log_uniform(rng, 8, 50))
         if rng.random() < 0.2:
@@ -74,11 +61,26 @@ def _empty_stage(rng: Generator, camera_moves: bool) -> Scene:
     if rng.random() < 0.1:
         strobe = rng.random() < 0.4
         depth = rng.uniform(0.2, 0.8) if strobe else rng.uniform(0.03, 0.2)
-        scene.flicker = (depth, rng.uniform(1, 9) if strobe else rng.uniform(9, 55))
+        scene.flicker = (depth, rng.uniform(1, 9) if strobe else rng.choice([rng.uniform(9, 55), MAINS_HZ]))
         scene.attributes.add("flicker")
     if rng.random() < 0.25:
         scene.attributes.add("low-light")
     return scene
+
+
+def _handle_camera(rng: Generator, scene: Scene, seconds: float, follows: bool) -> None:
+    if follows:
+        scene.pan = panning(rng, log_uniform(rng, 30, 400))
+        scene.camera.amplitude *= log_uniform(rng, 0.05, 0.6)
+        for actor in scene.actors:
+            actor.left_behind = rng.random() < 0.2
+            actor.motion.amplitude[:2] *= rng.uniform(0.15, 0.8)
+        scene.attributes.add("following-camera")
+    if rng.random() < 0.2:  # it drives or zooms
+        scene.camera.drift[SIZE] = np.clip(rng.normal(0, 0.5), -0.7, 0.9) / seconds
+    if rng.random() < 0.25:  # from a car's rattle to a rare, hard knock
+        hertz = log_uniform(rng, 1.5, 20)
+        scene.camera.detour = jolts(rng, seconds, hertz, pixels=rng.uniform(8, 24) / hertz**0.5)
 
 
 def _random_pause(rng: Generator, seconds: float) -> tuple[float, float, float]:
@@ -86,19 +88,18 @@ def _random_pause(rng: Generator, seconds: float) -> tuple[float, float, float]:
     return begin, begin + rng.uniform(0.2, 1.3), log_uniform(rng, 0.01, 0.3)
 
 
-def _random_actor(rng: Generator, scene: Scene, typical_size: float, seconds: float) -> Actor:
+def random_actor(rng: Generator, scene: Scene, typical_size: float, seconds: float, people: bool = False) -> Actor:
     camera_moves = "moving-camera" in scene.attributes
     other = scene.actors[rng.integers(len(scene.actors))] if scene.actors else None
+    size = float(np.clip(typical_size * np.exp(rng.normal(0, 0.15 if people else 0.4)), 5, 140))
+    natural = rng.random() < 0.4
     if other and rng.random() < 0.2:
         shape = other.shape
+    elif people:
+        shape = person(rng, size, natural)
     else:
-        size = float(np.clip(typical_size * np.exp(rng.normal(0, 0.4)), 8, 140))
-        shape = random_shape(rng, size, faint=rng.random() < (0.4 if camera_moves else 0.1))
-    speed = log_uniform(rng, 25, 450) if rng.random() < 0.92 else log_uniform(rng, 400, 900)
-    speed = min(speed, shape.size * 22)
-    motion = (
-        swaying(rng, speed, shape.max_turn) if rng.random() < 0.65 else travelling(rng, speed * 0.7, shape.max_turn)
-    )
+        shape = random_shape(rng, size, rng.random() < (0.35 if camera_moves else 0.1), natural)
+    motion = _random_motion(rng, shape, seconds)
     actor = Actor(shape, motion, parallax=rng.uniform(0.9, 1.4), shine=rng.uniform(0, 0.6))
 
     role = rng.random()
@@ -126,13 +127,30 @@ def _random_actor(rng: Generator, scene: Scene, typical_size: float, seconds: fl
     return actor
 
 
+def _random_motion(rng: Generator, shape: Shape, seconds: float) -> Motion:
+    speed = log_uniform(rng, 25, 450) if rng.random() < 0.92 else log_uniform(rng, 400, 900)
+    speed = min(speed * (0.4 if shape.upright else 1), shape.size * 22)
+    sways = rng.random() < 0.62
+    motion = swaying(rng, speed, shape.max_turn) if sways else travelling(rng, speed * 0.7, shape.max_turn)
+    if not sways and rng.random() < 0.35:  # coming closer or going away
+        motion.drift[SIZE] = rng.normal(0, 0.9)
+        motion.start[SIZE] = -motion.drift[SIZE] * min(seconds, 1.5) / 2
+    if shape.upright:
+        motion.start[ROLL], motion.drift[BEAT] = rng.normal(0, 0.06), 2 * np.pi * rng.uniform(0.6, 2.4)
+    if shape.upright or rng.random() < 0.25:  # most things keep their size and stay the right way up
+        motion.amplitude[[SIZE, ROLL]] *= 0.2
+    if rng.random() < (0.4 if shape.size < 16 else 0.06):
+        motion.detour = jolts(rng, seconds, log_uniform(rng, 1, 5), pixels=min(0.6 * shape.size, 14))
+    return motion
+
+
 def _add_props(rng: Generator, scene: Scene) -> None:
     """Things that must not capture a target: poles in front of it, and blinking lamps."""
     for _ in range(rng.choice([0, 0, 0, 1, 2])):
         motion = swaying(rng, log_uniform(rng, 20, 200), 0.0) if rng.random() < 0.3 else Motion()
         motion.start[:2] = rng.uniform(-0.4, 0.4, 2) * (WIDTH, HEIGHT)
         motion.start[ROLL] = rng.normal(0, 0.1) if rng.random() < 0.6 else rng.uniform(0, np.pi)
-        scene.actors.append(Actor(pole(rng), motion, parallax=rng.uniform(1.2, 2), is_target=False))
+        scene.actors.append(Actor(pole(rng), motion, parallax=rng.uniform(1.2, 2), is_target=False, left_behind=True))
     for _ in range(rng.choice([0, 0, 0, 0, 1, 3])):
         motion = Motion()
         motion.start[:2] = rng.uniform(-0.45, 0.45, 2) * (WIDTH, HEIGHT)

@@ -1,11 +1,11 @@
 """An event sensor: log intensity in, signed event counts out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import numba
 import numpy as np
 from numpy.random import Generator
 
+from evtrackd.caches import compiled
 from evtrackd.events.frames import EVENT
 from evtrackd.simulation.textures import log_uniform
 
@@ -21,6 +21,7 @@ class SensorModel:
     noise_hz: float = 0.1  # shot noise per pixel
     noise_on_share: float = 0.6
     hot_pixels: int = 4
+    kept: float = 1.0  # the share of its events that a filter, a saturated bus or the dark lets through
 
     @classmethod
     def random(cls, rng: Generator, low_light: bool) -> "SensorModel":
@@ -36,6 +37,17 @@ class SensorModel:
             hot_pixels=int(rng.integers(0, 25)),
         )
 
+    def worsened(self, rng: Generator) -> "SensorModel":
+        """By chance: sparse and noisy, trailing, or blind to weak edges."""
+        model = self
+        if rng.random() < 0.27:
+            model = replace(model, kept=rng.uniform(0.2, 0.7), noise_hz=log_uniform(rng, 0.3, 5), noise_on_share=0.53)
+        if rng.random() < 0.15:
+            model = replace(model, lag_s=log_uniform(rng, 0.008, 0.05))
+        if rng.random() < 0.25 and model.kept == 1:
+            model = replace(model, threshold=log_uniform(rng, 0.4, 0.9), jitter=model.jitter / 2)
+        return model
+
 
 class Sensor:
     def __init__(self, model: SensorModel, first_light: np.ndarray, rng: Generator) -> None:
@@ -48,6 +60,7 @@ class Sensor:
         self._reference = self._level + rng.uniform(-0.7, 0.7, pixels).astype(np.float32) * self._thresholds.min(0)
         # Each step reads another stretch of one table: drawing fresh numbers would cost more than all the rest.
         self._jitter = rng.uniform(-1.7, 1.7, 2 * pixels).astype(np.float32) * (model.jitter * model.threshold)
+        self._luck = rng.random(2 * pixels, np.float32) if model.kept < 1 else None
         self._hot = rng.choice(pixels, model.hot_pixels, replace=False)
         self._hot_hz = np.exp(rng.uniform(np.log(10), np.log(400), model.hot_pixels))
         self._hot_sign = rng.choice([-1, 1, 1], model.hot_pixels)
@@ -60,13 +73,15 @@ class Sensor:
         most = np.ceil(seconds / model.refractory_s)
         on, off = self._thresholds
         _compare(light.ravel(), self._level, self._reference, on, off, jitter, model.lag_s / seconds, most, counts)
+        if self._luck is not None:
+            _thin(counts, self._luck[rng.integers(light.size) :], model.kept)
         noisy = rng.integers(0, light.size, rng.poisson(model.noise_hz * seconds * light.size))
         counts[noisy] += np.where(rng.random(len(noisy)) < model.noise_on_share, 1, -1)
         counts[self._hot] += self._hot_sign * rng.poisson(self._hot_hz * seconds)
         return counts.reshape(light.shape)
 
 
-@numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def _compare(
     light: np.ndarray,
     level: np.ndarray,
@@ -94,13 +109,21 @@ def _compare(
         counts[i] = np.int16(fired)
 
 
-def list_events(steps: list[np.ndarray], begin_us: int, span_us: int, rng: Generator) -> np.ndarray:
-    """The counts of equal, consecutive steps as single events, each at a random time within its step."""
+@compiled(fastmath=True)
+def _thin(counts: np.ndarray, luck: np.ndarray, kept: float) -> None:
+    for i in range(len(counts)):
+        left = np.int16(abs(counts[i]) * np.float32(kept) + luck[i])
+        counts[i] = left if counts[i] > 0 else -left
+
+
+def list_events(steps: list[np.ndarray], begin_us: int, span_us: int, rng: Generator | None = None) -> np.ndarray:
+    """The counts of equal, consecutive steps as single events: at random times within their step, or else mid-way."""
     counts = np.stack(steps)
     fired = np.flatnonzero(counts.ravel() != 0)
     fired = fired.repeat(np.abs(counts.ravel()[fired]))
-    times = ((fired // steps[0].size + rng.random(len(fired))) * (span_us / len(steps))).astype(np.int64)
-    order = times.argsort()
+    moments = fired // steps[0].size + (rng.random(len(fired)) if rng else 0.5)
+    times = (moments * (span_us / len(steps))).astype(np.int64)
+    order = times.argsort() if rng else slice(None)
     fired = fired[order]
     events = np.zeros(len(fired), EVENT)
     events["timestamp"], events["polarity"] = begin_us + times[order], counts.ravel()[fired] > 0

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from evtrackd.simulation.photographs import natural_skin
 from evtrackd.simulation.textures import log_uniform, skin
 
 TEXELS = 64
@@ -22,6 +23,8 @@ class Plate:
     u: np.ndarray
     v: np.ndarray
     swing: float = 0.0  # radians that a limb or wing moves about its root
+    lag: float = 0.0  # radians by which that swing trails the beat
+    hangs_from: "Plate | None" = None  # as a shin from a thigh
     faces_camera: bool = False  # a ball looks the same from every side
     one_sided: bool = False
     in_box: bool = True  # strings, handles and shadows move along but are not the object
@@ -32,6 +35,7 @@ class Shape:
     plates: list[Plate]
     size: float  # pixels
     max_turn: float  # radians out of the image plane; a flat shape must not turn edge-on
+    upright: bool = False
 
 
 def _outline(rng: Generator, kind: str) -> np.ndarray:
@@ -56,8 +60,8 @@ def _outline(rng: Generator, kind: str) -> np.ndarray:
 class _Workshop:
     """Cuts plates from one material, so that the parts of an object belong together."""
 
-    def __init__(self, rng: Generator, size: float, faint: bool) -> None:
-        self.rng, self.size = rng, size
+    def __init__(self, rng: Generator, size: float, faint: bool, natural: bool = False) -> None:
+        self.rng, self.size, self.skin = rng, size, natural_skin if natural else skin
         self.shade = rng.normal(0, 0.25) if faint else rng.choice([-1, 1]) * rng.uniform(0.2, 2.0)
         self.contrast = log_uniform(rng, 0.03, 0.35) if faint else log_uniform(rng, 0.1, 1.3)
 
@@ -65,7 +69,7 @@ class _Workshop:
         outline = _outline(self.rng, kind) * 0.94
         mask = np.zeros((TEXELS, TEXELS), np.uint8)
         cv2.fillPoly(mask, [((outline + 1) * 4 * (TEXELS - 1)).astype(np.int32)], 255, cv2.LINE_AA, 3)
-        surface = self.shade + shade + self.contrast * (skin(self.rng, TEXELS) + self.rng.normal(0, 0.4))
+        surface = self.shade + shade + self.contrast * (self.skin(self.rng, TEXELS) + self.rng.normal(0, 0.4))
         picture = np.dstack([surface, mask / 255]).astype(np.float32)
         # Blur to the size at which the plate is seen, or it would sparkle as it moves.
         sigma_u, sigma_v = (float(np.clip(0.3 * TEXELS / (self.size * np.linalg.norm(a)), 0.4, 3)) for a in (u, v))
@@ -114,6 +118,30 @@ class _Workshop:
             plates[-1].swing = swing * rng.choice([-1, 1])
         return plates
 
+    def figure(self) -> list[Plate]:
+        """A person who walks or runs, two to four times as tall as wide."""
+        rng = self.rng
+        girth, stride = rng.uniform(0.75, 1.3), rng.uniform(0.05, 0.65)
+        shirt, trousers, flesh = rng.normal(0, 0.7, 3)
+        plates = [self.plate("square", -0.75 * Y, 0.34 * girth * X, 0.66 * Y, shirt)]
+        plates.append(self.plate("round", -1.6 * Y + rng.normal(0, 0.05) * X, 0.2 * X, 0.26 * Y, flesh))
+        for side in (-1, 1):
+            hip, shoulder = side * 0.14 * girth * X - 0.2 * Y, side * 0.33 * girth * X - 1.25 * Y
+            plates += self._limb(hip, 0.52, 0.17 * girth, side * stride, trousers)
+            plates += self._limb(shoulder, 0.33, 0.1 * girth, -side * stride * 1.3, rng.choice([shirt, flesh]))
+        return plates
+
+    def _limb(self, root: np.ndarray, half_length: float, half_width: float, swing: float, shade: float) -> list[Plate]:
+        """Two segments with a joint between them."""
+        angle = self.rng.normal(0, 0.1)
+        along, across = np.cos(angle) * Y + np.sin(angle) * X, np.cos(angle) * X - np.sin(angle) * Y
+        upper, lower = (
+            self.plate("square", root + at * half_length * along, 1.1 * half_length * along, width * across, shade)
+            for at, width in ((1, half_width), (3, 0.8 * half_width))
+        )
+        upper.swing, lower.swing, lower.lag, lower.hangs_from = swing, 1.3 * swing, self.rng.uniform(0.4, 1.2), upper
+        return [upper, lower]
+
     def studs(self, body: list[Plate]) -> list[Plate]:
         """Small bright or dark balls: markers, lamps, wheels."""
         shade = self.rng.choice([-1, 1, 1]) * self.rng.uniform(0.5, 1.6)
@@ -142,9 +170,9 @@ class _Workshop:
         return plate
 
 
-def random_shape(rng: Generator, size: float, faint: bool = False) -> Shape:
+def random_shape(rng: Generator, size: float, faint: bool = False, natural: bool = False) -> Shape:
     """A `faint` shape has little contrast of its own and shows mostly by what it hides."""
-    workshop = _Workshop(rng, size, faint)
+    workshop = _Workshop(rng, size, faint, natural)
     kinds = [(workshop.cutout, 1.0), (workshop.ball, np.pi), (workshop.crate, np.pi), (workshop.creature, np.pi)]
     build, max_turn = kinds[rng.choice(4, p=[0.3, 0.07, 0.21, 0.42])]
     plates = build()
@@ -155,7 +183,13 @@ def random_shape(rng: Generator, size: float, faint: bool = False) -> Shape:
     return Shape(plates, size, max_turn)
 
 
-def pole(rng: Generator) -> Shape:
-    """A post, trunk or pillar that things pass behind."""
+def person(rng: Generator, size: float, natural: bool) -> Shape:
+    workshop = _Workshop(rng, size, faint=rng.random() < 0.3, natural=natural)
+    return Shape(workshop.figure(), size, max_turn=0.9, upright=True)
+
+
+def pole(rng: Generator, width: float | None = None) -> Shape:
+    """A post, trunk or wall that things pass behind."""
     workshop = _Workshop(rng, 300, faint=False)
-    return Shape([workshop.plate("square", 0 * X, X * log_uniform(rng, 0.01, 0.2), Y * 1.5)], 300, 0.0)
+    girth = width / 300 if width else log_uniform(rng, 0.01, 0.2)
+    return Shape([workshop.plate("square", 0 * X, X * girth, Y * 1.5)], 300, 0.0)

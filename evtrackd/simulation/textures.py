@@ -1,4 +1,4 @@
-"""Procedural log-intensity textures. Every one follows from its seed, so no picture is shipped or reused."""
+"""Procedural log-intensity textures. Every one follows from its seed."""
 
 import string
 

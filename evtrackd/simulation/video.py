@@ -9,11 +9,11 @@ import numpy as np
 from numpy.random import Generator
 
 from evtrackd.errors import EvtrackdError
+from evtrackd.simulation.photographs import DARK_LEVEL
 from evtrackd.simulation.sensor import Sensor, SensorModel, list_events
 
 PICTURE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"}
 MOST_STEPS = 12
-DARK_LEVEL = 12  # of 255; keeps the compression noise in shadows from becoming huge log changes
 
 
 def open_footage(path: Path) -> tuple[Iterator[np.ndarray], float | None]:

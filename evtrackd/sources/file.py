@@ -1,7 +1,7 @@
 """An aedat4 file played as if it were a camera."""
 
 from evtrackd.errors import EvtrackdError
-from evtrackd.recording.aedat4 import Reader
+from evtrackd.formats.aedat4.container import Reader
 from evtrackd.sources.pacing import paced
 from evtrackd.sources.source import Connection
 
@@ -9,8 +9,8 @@ from evtrackd.sources.source import Connection
 class FileSource:
     live = False
 
-    def __init__(self, path: str, period_us: int) -> None:
-        self._reader, self._period_us = Reader(path), period_us
+    def __init__(self, path: str, period_us: int, camera: str | None = None) -> None:
+        self._reader, self._period_us = Reader(path, camera), period_us
         if next(self._reader.events(), None) is None:
             raise EvtrackdError(f"{path} holds no events.")
 

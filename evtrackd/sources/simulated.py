@@ -3,7 +3,7 @@
 import numpy as np
 
 from evtrackd.events.frames import WINDOW_US, Camera
-from evtrackd.recording.packets import EVENTS, FRAMES
+from evtrackd.formats.aedat4.packets import EVENTS, FRAMES
 from evtrackd.simulation.datasets import packets_of
 from evtrackd.simulation.filming import film
 from evtrackd.simulation.grey_camera import GreyModel

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from evtrackd.events.frames import Camera
-from evtrackd.recording.packets import Packet
+from evtrackd.formats.aedat4.packets import Packet, SidePacket
 
 
 class Tick(NamedTuple):
@@ -14,7 +14,13 @@ class Tick(NamedTuple):
     t_us: int
 
 
-Delivery = Packet | Tick | None  # None: nothing came in the last few milliseconds
+class Gap(NamedTuple):
+    """The driver has dropped events."""
+
+    lost_us: int
+
+
+Delivery = Packet | Tick | Gap | None  # None: nothing came in the last few milliseconds
 
 
 @dataclass
@@ -29,3 +35,12 @@ class Source(Protocol):
     live: bool  # a live source may be away and is tried again; a fault in any other is final
 
     def connect(self) -> Connection: ...
+
+
+class SideEntry(NamedTuple):
+    """A delivery other than events, as the daemon keeps it."""
+
+    number: int
+    arrived_us: int  # in published camera time
+    shift_us: int
+    packet: SidePacket

@@ -1,25 +1,60 @@
-"""A target's life: tracking, coasting, lost, and found again. Each step makes a new Target from the last."""
+"""A target's life. Each window brings one observation, and the table says which state follows."""
 
-from dataclasses import dataclass, field, replace
+import math
+from collections.abc import Callable
+from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
 
-from evtrackd.danet.config import ModelConfig
 from evtrackd.events.frames import EventFrame
-from evtrackd.tracking.follower import Place
-from evtrackd.tracking.lead import Finding, Lead
-from evtrackd.tracking.lookout import Lookout
-from evtrackd.tracking.search import Search, Wanted
-from evtrackd.tracking.template import Template
+from evtrackd.events.support import LEAST_SUPPORT, support
+from evtrackd.tracking.box import CentreBox
+from evtrackd.tracking.estimate import Estimate
+from evtrackd.tracking.evidence import Situation
+from evtrackd.tracking.following import Hypothesis, Measurement, Request
+from evtrackd.tracking.parameters import Parameters
+from evtrackd.tracking.sightings import Sighting
+from evtrackd.tracking.template import EDGE_PX, Template
 
-REST_AFTER_US = 150_000  # unseen for this long in a quiet spot, a target is at rest and the network is spared
-DOUBT_US = 300_000  # doubted for this long, it is lost
-LEAVING_WINDOWS = 3  # unseen for this long after running into the sensor's edge, it has left
-SIGNATURE_MEMORY = 0.99  # a window; a few seconds
-KNOWN_AFTER = 4.0  # a signature of this length has summed enough windows to tell strangers by
-SHRINK_RATE = 0.05  # a window, at which the size to search for follows a shrinking box
-LONGEST_COAST_US = 1_000_000  # among events, but never seen
+
+class State(Enum):
+    TRACKING = "tracking"  # the network follows the box, and the judge believes it
+    COASTING = "coasting"  # the network follows the box, but the target does not show or is doubted
+    RESTING = "resting"  # the box is held in a quiet spot: the target has stopped there, or is occluded
+    LOST = "lost"
+
+
+class Observation(Enum):
+    SEEN = "seen"  # in its own box
+    UNSEEN = "unseen"
+    QUIET = "quiet"  # unseen, and nothing stirs where it was
+    GONE = "gone"  # over the edge, or doubted for too long, or the camera's time broke
+    FOUND = "found"  # by reacquisition
+
+
+TRANSITIONS = {
+    (State.TRACKING, Observation.SEEN): State.TRACKING,
+    (State.TRACKING, Observation.UNSEEN): State.COASTING,
+    (State.TRACKING, Observation.QUIET): State.RESTING,
+    (State.TRACKING, Observation.GONE): State.LOST,
+    (State.COASTING, Observation.SEEN): State.TRACKING,
+    (State.COASTING, Observation.UNSEEN): State.COASTING,
+    (State.COASTING, Observation.QUIET): State.RESTING,
+    (State.COASTING, Observation.GONE): State.LOST,
+    (State.COASTING, Observation.FOUND): State.TRACKING,
+    (State.RESTING, Observation.UNSEEN): State.RESTING,
+    (State.RESTING, Observation.QUIET): State.RESTING,
+    (State.RESTING, Observation.GONE): State.LOST,
+    (State.RESTING, Observation.FOUND): State.TRACKING,
+    (State.LOST, Observation.UNSEEN): State.LOST,
+    (State.LOST, Observation.QUIET): State.LOST,
+    (State.LOST, Observation.GONE): State.LOST,
+    (State.LOST, Observation.FOUND): State.TRACKING,
+}
+FOLLOWED = State.TRACKING, State.COASTING
+PUBLISHED = {State.TRACKING: "tracking", State.COASTING: "coasting", State.RESTING: "coasting", State.LOST: "lost"}
+CUT_AWAY = 0.65  # of its whole area; a box that has less was being hidden
 
 
 class Update(NamedTuple):
@@ -30,131 +65,174 @@ class Update(NamedTuple):
     state: str
     velocity: tuple[float, float] | None  # of the centre, in pixels a second
     last_seen_us: int
+    sigma: tuple[float, float]  # of the centre's error in x and y, in pixels
 
     def stopped(self, t_us: int) -> "Update":
         return self._replace(t_us=t_us, state="stopped", confidence=0.0, velocity=None)
 
 
-@dataclass(frozen=True)
-class Target:
+class Search(NamedTuple):
+    """Reacquisition's state while a target is unseen."""
+
+    frame: EventFrame  # the last that was searched
+    sightings: tuple[Sighting, ...] | None = None  # None before the first search
+    candidates: tuple[Hypothesis, ...] = ()
+    camera_moved: bool = False  # since the target vanished
+    jerk: CentreBox | None = None  # where a sudden move of the camera would have put it
+
+
+class Target(NamedTuple):
     name: str
+    state: State
+    frame: EventFrame  # the last window that was built upon
+    hypothesis: Hypothesis  # the box that is published
+    anchor: Hypothesis  # the last that was trusted: the place to fall back to
     template: Template
-    signature: np.ndarray
-    lead: Lead
-    trusted: Lead  # the lead when the target was last seen
-    whole: Place  # its size before anything began to hide it: the size to search for
-    frame: EventFrame
+    signature: np.ndarray  # of the last few seconds
+    whole: CentreBox  # the box when last seen, at its size before anything began to hide it
     last_seen_us: int
-    state: str = "coasting"
-    doubted_us: int = 0
-    rested_us: int = 0  # when it last lay still in a quiet spot
-    home: Lead | None = None  # that spot, while something passes near it
-    search: Search = field(default_factory=Search)
-    lookout: Lookout | None = None  # while it may be hidden rather than still
+    sigma: tuple[float, float]
+    last_velocity: tuple[float, float] = (0.0, 0.0)  # when last seen
+    believed_us: int = 0  # when the box was last believed, or its spot quiet
+    hopeful_us: int = 0  # when the box was last not hopeless
+    search: Search | None = None
+    newer: Update | None = None  # at high rates, the last update since `frame`
+    twins: tuple[str, ...] = ()  # targets that had this object when it was started
 
     def update(self) -> Update:
-        lost = self.state == "lost"
-        follower = (self.trusted if lost else self.lead).follower
-        vx, vy = (speed * 1e6 / self.frame.binning.window_us for speed in follower.velocity)
-        confidence, velocity = (0.0, None) if lost else (self.lead.score, (vx, vy))
+        verdict, followed = self.hypothesis.verdict, self.state in FOLLOWED
+        velocity = self.hypothesis.estimate.velocity if followed else (0.0, 0.0)
         return Update(
-            self.name, self.frame.t_us, follower.place.xywh(), confidence, self.state, velocity, self.last_seen_us
+            target=self.name,
+            t_us=self.frame.t_us,
+            box=self.hypothesis.box.xywh(),
+            confidence=verdict.belief * verdict.showing if followed else 0.0,
+            state=PUBLISHED[self.state],
+            velocity=None if self.state is State.LOST else velocity,
+            last_seen_us=self.last_seen_us,
+            sigma=self.sigma,
         )
 
-    def rests(self, frame: EventFrame) -> bool:
-        """Whether nothing stirs where a target has stopped."""
-        return frame.t_us - self.last_seen_us > REST_AFTER_US and not self.doubted_us and not self.lead.stirs(frame)
+    def request(
+        self, hypothesis: Hypothesis, before: EventFrame, situation: Callable[[Estimate], Situation]
+    ) -> Request:
+        return Request(self.name, hypothesis, self.template, self.signature, self.whole, before, situation)
 
-    def rested(self, frame: EventFrame) -> "Target":
-        lead = (self.home or self.lead).waited(frame)
-        # A target that moves off stirs its own box first. What comes from outside may be just passing by.
-        home = lead if lead.stirs(frame, reach=0.6) else None
-        return replace(
-            self, lead=lead, trusted=lead, home=home, frame=frame, state="coasting", doubted_us=0, rested_us=frame.t_us
+    def rivals_among(self, others: list["Target"]) -> list[Hypothesis]:
+        """The other targets' boxes, but for those that were started on the same object."""
+        return [
+            other.hypothesis
+            for other in others
+            if other.name != self.name and other.name not in self.twins and self.name not in other.twins
+        ]
+
+    def followed(self, parameters: Parameters, frame: EventFrame, measurement: Measurement) -> "Target":
+        """After a window in which the network followed its box."""
+        hypothesis, t_us = measurement.hypothesis, frame.t_us
+        belief = hypothesis.verdict.belief
+        is_trusted = belief >= parameters.trusted_belief and (
+            stirs(frame, hypothesis.box) or shows(parameters, frame, hypothesis)
+        )
+        target = self._replace(
+            hypothesis=hypothesis,
+            anchor=hypothesis if is_trusted else self.anchor,
+            believed_us=t_us if belief >= parameters.tracking_belief else self.believed_us,
+            hopeful_us=t_us if belief >= parameters.hopeless_belief else self.hopeful_us,
+        )
+        return target.after(target._observed(parameters, frame), parameters, frame)
+
+    def waited(self, parameters: Parameters, frame: EventFrame) -> "Target":
+        """After a window in which its box was held."""
+        if not stirs(frame, self.anchor.box):
+            return self.after(Observation.QUIET, parameters, frame)
+        overdue = frame.t_us - self.believed_us >= parameters.longest_coast_s * 1e6
+        return self.after(Observation.GONE if overdue else Observation.UNSEEN, parameters, frame)
+
+    def found(self, parameters: Parameters, hypothesis: Hypothesis) -> "Target":
+        t_us = self.frame.t_us
+        target = self._replace(hypothesis=hypothesis, anchor=hypothesis, believed_us=t_us, hopeful_us=t_us)
+        return target.after(Observation.FOUND, parameters, self.frame)
+
+    def after(self, observation: Observation, parameters: Parameters, frame: EventFrame) -> "Target":
+        state, elapsed_s = TRANSITIONS[self.state, observation], max(frame.t_us - self.frame.t_us, 0) / 1e6
+        target = self._replace(state=state, frame=frame, newer=None)
+        if state is State.TRACKING:
+            return target._seen(parameters, elapsed_s)
+        return target._replace(
+            hypothesis=self.hypothesis if state in FOLLOWED else self.anchor,
+            believed_us=frame.t_us if observation is Observation.QUIET else self.believed_us,
+            sigma=target._grown_sigma(parameters, elapsed_s),
+            search=self.search or Search(self.frame),
         )
 
-    def followed(self, config: ModelConfig, finding: Finding) -> "Target":
-        (lead, signature), frame, limits = finding.followed(), finding.look.frame, config.thresholds
-        carried_off = self.home is not None and not lead.overlaps(self.home)
-        known = self.signature @ self.signature >= KNOWN_AFTER**2
-        # Only here is the signature asked: it changes too much with the direction of motion to overrule a good track.
-        stranger = carried_off and known and lead.likeness(self.signature) < limits.stranger
-        target = replace(self, lead=lead._replace(score=0.0) if stranger else lead, frame=frame, state="coasting")
-        if lead.score >= limits.seen and not stranger:
-            if not self.home:
-                return replace(target, signature=SIGNATURE_MEMORY * self.signature + signature)._seen()
-            return replace(target, home=self.home if lead.overlaps(self.home, reach=1.5) else None)._seen()
-
-        if self._left() and frame.t_us - self.last_seen_us >= LEAVING_WINDOWS * config.window_us:
-            return target.lost()
-        doubted = stranger or finding.answer.held < limits.held
-        doubted_us = self.doubted_us + frame.t_us - self.frame.t_us if doubted else 0
-        overdue = doubted_us >= DOUBT_US or frame.t_us - max(self.last_seen_us, self.rested_us) >= LONGEST_COAST_US
-        if self.home and (doubted or carried_off) and not self.home.stirs(frame):
-            return target.rested(frame)
-        return target.lost() if overdue else replace(target, doubted_us=doubted_us)
-
-    def lost(self) -> "Target":
-        return replace(
-            self,
-            state="lost",
-            trusted=self.home or self.trusted,
-            home=None,
-            search=Search(),
-            lookout=None,
-            doubted_us=0,
-        )
-
-    def leads_to_try(self, config: ModelConfig, frame: EventFrame, crops: int) -> tuple[list[Lead], Search]:
-        return self.search.leads(config, self._wanted(), self.frame, frame, crops)
-
-    def searched(self, config: ModelConfig, frame: EventFrame, search: Search, findings: list[Finding]) -> "Target":
-        outcome = search.judged(config, self._wanted(), [finding.followed()[0] for finding in findings])
-        if isinstance(outcome, Search):
-            return replace(self, frame=frame, search=outcome)
-        return replace(self, frame=frame, search=Search(), lead=outcome)._seen()
-
-    def watched(self, config: ModelConfig, before: "Target") -> "Target":
-        """With a lookout, if it has just vanished or has one already."""
-        lookout = self.lookout
-        if not lookout and (before.state, self.state) == ("tracking", "coasting"):
-            lookout = Lookout.posted(self.trusted.follower, self._is_cut_away())
-        if not lookout:
-            return self
-        return replace(self, lookout=lookout.watched(config, self._wanted(), before.frame, self.frame))
-
-    def sighted(self, config: ModelConfig, finding: Finding) -> "Target":
-        assert self.lookout
-        outcome = self.lookout.judged(config, self._wanted(), finding.followed()[0])
-        if isinstance(outcome, Lookout):
-            return replace(self, lookout=outcome)
-        return replace(self, lead=outcome, home=None)._seen()
-
-    def _seen(self) -> "Target":
-        place = self.lead.follower.place
-        w, h = (
-            max(now, kept + SHRINK_RATE * (now - kept)) for now, kept in zip(place[2:], self.whole[2:], strict=True)
-        )
-        return replace(
-            self,
-            trusted=self.lead,
-            whole=self.whole if self.lead.at_edge() else place._replace(w=w, h=h),
-            state="tracking",
-            last_seen_us=self.frame.t_us,
-            doubted_us=0,
-            lookout=self.lookout if self.home else None,  # what passes its spot may be taken for it for a moment
-        )
-
-    def _is_cut_away(self) -> bool:
-        place = self.trusted.follower.place
-        return place.w * place.h < 0.65 * self.whole.w * self.whole.h
-
-    def _left(self) -> bool:
+    def left_by_edge(self, parameters: Parameters) -> bool:
         """When last seen, the sensor's edge had cut away much of it, or its centre was about to cross."""
-        follower = self.trusted.follower
-        place, (height, width) = follower.place, follower.frame.sums.shape
-        x, y = (now + LEAVING_WINDOWS * speed for now, speed in zip(place[:2], follower.velocity, strict=True))
-        return (self.trusted.at_edge() and self._is_cut_away()) or not (0 <= x <= width and 0 <= y <= height)
+        box, (height, width) = self.anchor.box, self.frame.sums.shape
+        cut_away = box.clearance((height, width)) < EDGE_PX and box.size**2 < CUT_AWAY * self.whole.size**2
+        ahead = self.whole.moved(*(speed * parameters.leave_after_s for speed in self.last_velocity))
+        return cut_away or not (0 <= ahead.cx <= width and 0 <= ahead.cy <= height)
 
-    def _wanted(self) -> Wanted:
-        return Wanted(self.trusted, self.whole, self.signature, self._left(), self.frame.t_us - self.last_seen_us)
+    def _observed(self, parameters: Parameters, frame: EventFrame) -> Observation:
+        verdict, box = self.hypothesis.verdict, self.hypothesis.box
+        if verdict.belief >= parameters.tracking_belief and shows(parameters, frame, self.hypothesis):
+            return Observation.SEEN
+        unseen_s, doubted_s, hopeless_s = (
+            (frame.t_us - then) / 1e6 for then in (self.last_seen_us, self.believed_us, self.hopeful_us)
+        )
+        if unseen_s >= parameters.leave_after_s and self.left_by_edge(parameters):
+            return Observation.GONE
+        given_up = hopeless_s >= parameters.give_up_after_s or doubted_s >= parameters.longest_coast_s
+        nothing_to_follow = given_up or not stirs(frame, box)
+        if unseen_s >= parameters.rest_after_s and nothing_to_follow and not stirs(frame, self.anchor.box):
+            return Observation.QUIET
+        return Observation.GONE if given_up else Observation.UNSEEN
+
+    def _seen(self, parameters: Parameters, elapsed_s: float) -> "Target":
+        hypothesis, box = self.hypothesis, self.hypothesis.box
+        cut_off = box.clearance(self.frame.sums.shape) < EDGE_PX
+        shrinking = 0.0 if cut_off else min(elapsed_s / parameters.size_memory_s, 1.0)
+        w, h = (max(now, kept + shrinking * (now - kept)) for now, kept in zip(box[2:], self.whole[2:], strict=True))
+        signature = self.signature
+        if hypothesis is self.anchor and not cut_off:
+            signature = math.exp(-elapsed_s / parameters.signature_memory_s) * signature + 0.3 * hypothesis.signature
+        return self._replace(
+            whole=box._replace(w=w, h=h),
+            signature=signature,
+            last_seen_us=self.frame.t_us,
+            last_velocity=hypothesis.estimate.velocity,
+            sigma=_judged_sigma(hypothesis),
+            search=None,
+        )
+
+    def _grown_sigma(self, parameters: Parameters, elapsed_s: float) -> tuple[float, float]:
+        """A target that vanished on the move may have stopped or gone on, so its speed counts half."""
+        followed, (height, width) = self.state in FOLLOWED, self.frame.sums.shape
+        drift = parameters.drift_sizes_per_s * self.whole.size
+        x, y = (
+            min(max(sigma + elapsed_s * (drift + (0 if followed else abs(speed) / 2)), judged * followed), side / 2)
+            for sigma, judged, speed, side in zip(
+                self.sigma, _judged_sigma(self.hypothesis), self.last_velocity, (width, height), strict=True
+            )
+        )
+        return x, y
+
+
+def stirs(frame: EventFrame, box: CentreBox) -> bool:
+    """Whether there is more than noise in the box or at its rim."""
+    return support(frame.sums, *box.xywh(margin=0.1 * max(box.w, box.h))) >= LEAST_SUPPORT
+
+
+def _has_events(frame: EventFrame, box: CentreBox) -> bool:
+    x, y, w, h = box.xywh(margin=1)
+    return int(np.count_nonzero(frame.sums[max(int(y), 0) : int(y + h) + 1, max(int(x), 0) : int(x + w) + 1])) > 2
+
+
+def shows(parameters: Parameters, frame: EventFrame, hypothesis: Hypothesis) -> bool:
+    if stirs(frame, hypothesis.box):
+        return hypothesis.verdict.showing >= parameters.showing_chance
+    return hypothesis.verdict.showing >= parameters.surely_showing_chance and _has_events(frame, hypothesis.box)
+
+
+def _judged_sigma(hypothesis: Hypothesis) -> tuple[float, float]:
+    x, y = hypothesis.verdict.sigma
+    return x * hypothesis.box.size, y * hypothesis.box.size

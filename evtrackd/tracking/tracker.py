@@ -4,22 +4,28 @@ import copy
 import math
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
+from pydantic import ValidationError
 
 from evtrackd.danet.config import ModelConfig
+from evtrackd.danet.weights import Weights
 from evtrackd.errors import EvtrackdError
-from evtrackd.events.frames import EventFrame
+from evtrackd.events.frames import EVENT, EventFrame
 from evtrackd.events.grey import STALE_US
-from evtrackd.inference.backend import Backend, Question, open_backend
-from evtrackd.protocol import check_name
-from evtrackd.tracking.follower import SMALLEST_BOX, Follower, Place
-from evtrackd.tracking.lead import Finding, Lead
-from evtrackd.tracking.target import Target, Update
+from evtrackd.inference.backend import Backend
+from evtrackd.inference.choice import open_backend
+from evtrackd.protocol import check_name, explain
+from evtrackd.tracking.box import SAME_OBJECT_IOU, CentreBox
+from evtrackd.tracking.circumstances import own_situation
+from evtrackd.tracking.estimate import SMALLEST_BOX, Estimate
+from evtrackd.tracking.following import SHORTEST_STRIDE, Follower, Hypothesis, Measurement, Request
+from evtrackd.tracking.judge import Judge, Verdict
+from evtrackd.tracking.parameters import Parameters
+from evtrackd.tracking.reacquisition import reacquired
+from evtrackd.tracking.target import FOLLOWED, Observation, Search, State, Target, Update
 from evtrackd.tracking.template import Template
-
-SEARCH_CROPS = 4  # per window, shared by all lost targets
 
 
 class Tracker:
@@ -41,19 +47,41 @@ class Tracker:
         self.backend: Backend = open_backend(model, device, threads, runtime)
         self.config = self.backend.weights.config
         self.binning = self.config.binning
+        self.parameters, self.judge = _fitted(self.backend.weights)
         self.targets: dict[str, Target] = {}
-        self.findings: dict[str, Finding] = {}  # what the network last saw of each live target
+        self.measurements: list[Measurement] = []  # all that the network saw in the last window
 
     def start(self, target: str, box: Sequence[float], frame: EventFrame) -> Update:
         """Follow what lies in `box` (x, y, w, h) at the end of `frame`. A name in use is started afresh."""
-        frame = _checked(self.config, frame)
-        name, place = check_name(target, "target"), _start_place(box, frame)
-        unknown = np.zeros(max(self.config.signature_size, 1), np.float32)
-        lead = Lead(Follower(place, frame), np.zeros(self.config.memory_shape, np.float32), unknown)
-        template = Template.taken(self.backend, lead.follower)
-        self.targets[name] = Target(name, template, unknown, lead, lead, place, frame, frame.t_us)
-        shows = template.density > 0
-        return self.targets[name].update()._replace(state="tracking" if shows else "coasting", confidence=float(shows))
+        frame = _checked(self.config, frame)._replace(events=None)
+        name, estimate = check_name(target, "target"), Estimate.at(self.config, _start_box(box, frame), frame)
+        template = Template.taken(self.backend, self.parameters, estimate)
+        showing, unknown = template.density > 0, np.zeros(max(self.config.signature_size, 1), np.float32)
+        hypothesis = Hypothesis(estimate._replace(seen=float(showing)), Verdict.given(showing), unknown)
+        x, y = (share * estimate.box.size for share in hypothesis.verdict.sigma)
+        started = Target(
+            name=name,
+            state=State.TRACKING if showing else State.RESTING,
+            frame=frame,
+            hypothesis=hypothesis,
+            anchor=hypothesis,
+            template=template,
+            signature=unknown,
+            whole=estimate.box,
+            last_seen_us=frame.t_us,
+            sigma=(x, y),
+            believed_us=frame.t_us,
+            hopeful_us=frame.t_us,
+            search=None if showing else Search(frame),
+        )
+        self.adopt(started)
+        return started.update()
+
+    def adopt(self, target: Target) -> None:
+        """Go on with a target that another tracker has followed up to now."""
+        box = target.hypothesis.box
+        twins = [name for name, other in self.targets.items() if other.hypothesis.box.iou(box) > SAME_OBJECT_IOU]
+        self.targets[target.name] = target._replace(twins=tuple(twins))
 
     def stop(self, target: str) -> None:
         if self.targets.pop(target, None) is None:
@@ -65,83 +93,88 @@ class Tracker:
         return [updates[name] for name in self.targets]
 
     def updates(self, frame: EventFrame) -> Iterator[Update]:
-        """As `update`, but live targets are handed over before the search for lost ones begins."""
+        """As `update`, but targets in view are handed over before the search for the others begins."""
         frame = _checked(self.config, frame)
-        for name, target in self.targets.items():
-            if frame.t_us <= target.frame.t_us:
-                raise EvtrackdError(f"Frames must come in order: {frame.t_us} is not after {target.frame.t_us}.")
-            if (frame.epoch, frame.sums.shape) != (target.frame.epoch, target.frame.sums.shape):
-                self.targets[name] = replace(target.lost(), frame=frame.blank(frame.t_us - self.config.window_us))
-        lost = [target for target in self.targets.values() if target.state == "lost"]
-        live = [target for target in self.targets.values() if target.state != "lost"]
-        yield from self._keep(self._follow(live, frame))
-        yield from self._keep(self._search(lost, frame))
-        for before in live:  # last, so that no box waits for it
-            if (target := self.targets[before.name]) is not before:
-                self.targets[before.name] = self._with_template_renewed(self._watch(target, before))
+        follower = Follower(self.backend, self.judge, self.parameters, frame)
+        frame, self.measurements = frame._replace(events=None), []
+        self._check_time(frame)
+
+        def follow(requests: list[Request]) -> list[Measurement]:
+            measurements = follower.follow(requests)
+            self.measurements += measurements
+            return measurements
+
+        held = [target for target in self.targets.values() if target.state not in FOLLOWED]
+        followed = [target for target in self.targets.values() if target.state in FOLLOWED]
+        in_view = self._in_view()
+        unseen = [target.waited(self.parameters, frame) for target in held]
+        requests = [self._request(target, in_view, frame) for target in followed]
+        for before, measurement in zip(followed, follow(requests), strict=True):
+            target = before.followed(self.parameters, frame, measurement)
+            if measurement.is_stride and target.state is not State.TRACKING:
+                unseen.append(target)
+                continue
+            update = target.update()
+            # Between strides, a box moves the next crop, and the network's picture of the target stays as it is.
+            self.targets[target.name] = target if measurement.is_stride else before._replace(newer=update)
+            yield update
+
+        names = {target.name for target in unseen}
+        in_view = [target for target in self._in_view() if target.name not in names]
+        due = [target for target in unseen if self._is_search_due(target)]
+        searched = reacquired(self.parameters, frame, due, in_view, follow) if due else []
+        for target in searched + [target for target in unseen if not self._is_search_due(target)]:
+            self.targets[target.name] = target
+            yield target.update()
+        for target in self._in_view():  # last, so that no box waits for it
+            if target.frame is frame and target.hypothesis is target.anchor:
+                template = target.template.renewed(self.backend, self.parameters, target.hypothesis.estimate)
+                self.targets[target.name] = target._replace(template=template)
 
     def interrupt(self, t_us: int) -> list[Update]:
         """The camera is gone, and with it every target."""
-        self.targets = {name: target.lost() for name, target in self.targets.items()}
+        for name, target in self.targets.items():
+            self.targets[name] = target.after(Observation.GONE, self.parameters, target.frame)
         return [target.update()._replace(t_us=t_us) for target in self.targets.values()]
 
     def fresh(self) -> "Tracker":
         """A tracker with no targets that shares this one's loaded network."""
         other = copy.copy(self)
-        other.targets, other.findings = {}, {}
+        other.targets, other.measurements = {}, []
         return other
 
-    def _keep(self, targets: list[Target]) -> Iterator[Update]:
-        for target in targets:
-            # The network knows steps of one window. At higher rates, those between are answered but not built upon.
-            if target.frame.t_us - self.targets[target.name].frame.t_us >= self.config.window_us:
-                self.targets[target.name] = target
-            yield target.update()
+    def _check_time(self, frame: EventFrame) -> None:
+        for name, target in self.targets.items():
+            last_us = (target.newer or target.frame).t_us
+            if frame.t_us <= last_us:
+                raise EvtrackdError(f"Frames must come in order: {frame.t_us} is not after {last_us}.")
+            if (frame.epoch, frame.sums.shape) != (target.frame.epoch, target.frame.sums.shape):
+                blank = frame.blank(frame.t_us - self.config.window_us)
+                self.targets[name] = target.after(Observation.GONE, self.parameters, blank)._replace(
+                    search=Search(blank)
+                )
 
-    def _follow(self, targets: list[Target], frame: EventFrame) -> list[Target]:
-        moving = [target for target in targets if not target.rests(frame)]
-        findings = self._ask([(target, target.lead) for target in moving], frame)
-        self.findings = {target.name: finding for target, finding in zip(moving, findings, strict=True)}
-        return [
-            target.followed(self.config, self.findings[target.name])
-            if target.name in self.findings
-            else target.rested(frame)
-            for target in targets
-        ]
+    def _in_view(self) -> list[Target]:
+        return [target for target in self.targets.values() if target.state is State.TRACKING]
 
-    def _search(self, targets: list[Target], frame: EventFrame) -> list[Target]:
-        if not targets:
-            return []
-        # Lost targets take turns, each long enough to see its candidates through their trial.
-        window_us = self.config.window_us
-        turn = targets[frame.t_us // (8 * window_us) % len(targets)]
-        searched = []
-        for target in targets:
-            crops = SEARCH_CROPS if target is turn and frame.t_us - target.frame.t_us >= window_us else 0
-            leads, search = target.leads_to_try(self.config, frame, crops)
-            findings = self._ask([(target, lead) for lead in leads], frame)
-            searched.append(target.searched(self.config, frame, search, findings))
-        return searched
+    def _request(self, target: Target, in_view: list[Target], frame: EventFrame) -> Request:
+        plain = target.request(target.hypothesis, target.frame, partial(own_situation, target, in_view))
+        if not target.newer or not target.newer.velocity:
+            return plain
+        dx, dy = (speed * (frame.t_us - target.newer.t_us) / 1e6 for speed in target.newer.velocity)
+        return plain._replace(expected=CentreBox.from_xywh(*target.newer.box).moved(dx, dy))
 
-    def _watch(self, target: Target, before: Target) -> Target:
-        target = target.watched(self.config, before)
-        if not target.lookout or not target.lookout.candidate:
-            return target
-        [finding] = self._ask([(target, target.lookout.candidate)], target.frame)
-        return target.sighted(self.config, finding)
+    def _is_search_due(self, target: Target) -> bool:
+        assert target.search
+        return target.frame.t_us - target.search.frame.t_us >= SHORTEST_STRIDE * self.config.window_us
 
-    def _with_template_renewed(self, target: Target) -> Target:
-        if target.state != "tracking":
-            return target
-        template = target.template.renewed(self.backend, target.lead, sure=not target.home)
-        return target if template is target.template else replace(target, template=template)
 
-    def _ask(self, leads: list[tuple[Target, Lead]], frame: EventFrame) -> list[Finding]:
-        looks = [(target, lead, lead.follower.look(self.config, frame, target.template.grey)) for target, lead in leads]
-        answers = self.backend.answer(
-            [Question(look.crop, look.hints, t.template.kernel, lead.memory) for t, lead, look in looks]
-        )
-        return [Finding(lead, look, answer) for (_, lead, look), answer in zip(looks, answers, strict=True)]
+def _fitted(weights: Weights) -> tuple[Parameters, Judge]:
+    try:
+        parameters = Parameters.model_validate_json(weights.parameters)
+    except ValidationError as error:
+        raise EvtrackdError(f"{weights.path} has parameters that this evtrackd lacks: {explain(error)}.") from None
+    return parameters, Judge(weights.judge) if weights.judge else Judge.unfitted()
 
 
 def _checked(config: ModelConfig, frame: EventFrame) -> EventFrame:
@@ -158,12 +191,16 @@ def _checked(config: ModelConfig, frame: EventFrame) -> EventFrame:
     grey = frame.grey if config.uses_grey and frame.grey and 0 <= frame.grey.age_us(frame.t_us) <= STALE_US else None
     if grey and (grey.image.dtype, grey.image.shape) != (np.uint8, sums.shape):
         raise EvtrackdError(f"A grey frame must be uint8 and as large as the sums, not {grey.image.shape}.")
+    if frame.events is not None and getattr(frame.events, "dtype", None) != EVENT:
+        raise EvtrackdError("A frame's events must be as read_frames gives them, or None.")
+    events = None if frame.events is None else np.ascontiguousarray(frame.events)
     # Always copies: the next step reads this frame again, and the caller may have reused its arrays by then.
     sums = (sums if sums.itemsize <= 2 else sums.clip(-32767, 32767)).astype(np.int16, order="C")
-    return frame._replace(sums=sums, planes=planes, grey=grey._replace(image=grey.image.copy()) if grey else None)
+    grey = grey and grey._replace(image=grey.image.copy())
+    return frame._replace(sums=sums, planes=planes, grey=grey, events=events)
 
 
-def _start_place(box: Sequence[float], frame: EventFrame) -> Place:
+def _start_box(box: Sequence[float], frame: EventFrame) -> CentreBox:
     """The part of the box that is on the sensor."""
     height, width = frame.sums.shape
     try:
@@ -178,6 +215,6 @@ def _start_place(box: Sequence[float], frame: EventFrame) -> Place:
     left, top, right, bottom = max(x, 0), max(y, 0), min(x + w, width), min(y + h, height)
     if right <= left or bottom <= top:
         raise EvtrackdError(f"{shown} is off the {width}x{height} sensor.", "bad_box")
-    return Place(
+    return CentreBox(
         (left + right) / 2, (top + bottom) / 2, max(right - left, SMALLEST_BOX), max(bottom - top, SMALLEST_BOX)
     )

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import json
 import logging
 import os
 import time
@@ -12,11 +11,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import distributed
+from torch import Tensor, distributed
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from evtrackd.danet.config import ModelConfig
 from evtrackd.danet.network import DANet
-from evtrackd.danet.weights import save_weights
+from evtrackd.danet.weights import open_weights, parse_config, save_weights
 from evtrackd.errors import EvtrackdError
 from evtrackd.training.clips import Clip
 from evtrackd.training.first_weights import first_network
@@ -27,6 +27,7 @@ from evtrackd.training.trainer import Trainer
 log = logging.getLogger(__name__)
 
 CHECKPOINT_EVERY_S = 120
+AVERAGE_SHARE = 0.004  # of each step in the running mean of the weights, which is what is kept
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def train(run: Run, make_clip: Callable[[ModelConfig, int], Clip]) -> Progress:
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     average = copy.deepcopy(network)
     saved = torch.load(run.checkpoint, device, weights_only=True) if run.checkpoint.exists() else None
-    if saved and saved["config"] != run.config.model_dump_json():
+    if saved and parse_config(saved["config"]) != run.config:
         raise EvtrackdError(f"{run.checkpoint} belongs to another network; choose another --out.")
     progress = Progress(**saved["progress"]) if saved else Progress()
     if progress.share_of(run) >= 1:
@@ -91,7 +92,8 @@ def train(run: Run, make_clip: Callable[[ModelConfig, int], Clip]) -> Progress:
     while not leaving:
         recent.append(trainer.step(progress.share_of(run)))
         progress.step += 1
-        _blend(average, network, max(0.004, 8 / (progress.step + 7)))
+        blend = get_ema_multi_avg_fn(1 - max(AVERAGE_SHARE, 8 / (progress.step + 7)))
+        blend(_floats(average), _floats(network), progress.step)
         pool.refresh_to(FIRST_FILL + (progress.step - first_step) * samples_per_step // run.recipe.samples_per_clip)
         now = time.monotonic()
         elapsed, slice_over = _as_rank_zero_sees([now - last_tick, now > slice_ends], device)
@@ -129,11 +131,8 @@ def _as_rank_zero_sees(values: list[float], device: torch.device) -> list[float]
     return shared.tolist()
 
 
-@torch.no_grad()
-def _blend(average: DANet, network: DANet, share: float) -> None:
-    for kept, new in zip(*([*model.parameters(), *model.buffers()] for model in (average, network)), strict=True):
-        if kept.is_floating_point():
-            kept.lerp_(new, share)
+def _floats(network: DANet) -> list[Tensor]:
+    return [each for each in (*network.parameters(), *network.buffers()) if each.is_floating_point()]
 
 
 def _save(run: Run, progress: Progress, average: DANet, parts: list[object], ranks: int) -> None:
@@ -141,4 +140,7 @@ def _save(run: Run, progress: Progress, average: DANet, parts: list[object], ran
     partial = run.checkpoint.with_suffix(".partial")
     torch.save({"config": run.config.model_dump_json(), "progress": asdict(progress), "parts": parts}, partial)
     partial.replace(run.checkpoint)
-    save_weights(average, run.out, json.dumps(history))
+    # Until the run ends and gets a judge of its own, it has that of the weights it began with.
+    init = open_weights(run.init) if run.init else None
+    inherited = (init.parameters, init.judge) if init else ()
+    save_weights(average, run.out, history | {"began_with": init and init.history}, *inherited)

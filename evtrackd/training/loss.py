@@ -4,8 +4,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from evtrackd.danet.hints import SHAPE
 from evtrackd.danet.network import DANet, Prediction
 from evtrackd.training.recipes import Recipe
+
+IN_CROP, ACTIVE = 4, 5  # the columns of `Rollout.truth` after the box
 
 
 def overlaps(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
@@ -25,8 +28,8 @@ def tracking_loss(
     network: DANet, recipe: Recipe, prediction: Prediction, truth: Tensor, hints: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The loss, and each sample's IoU. `truth` has the rows of `Rollout.truth`."""
-    in_crop, active = truth[:, 4], truth[:, 5]
-    last_size = hints[:, 5:7, None].exp() / network.config.context
+    in_crop, active = truth[:, IN_CROP], truth[:, ACTIVE]
+    last_size = hints[:, SHAPE, None].exp() / network.config.context
 
     def in_crop_sides(answers: Tensor) -> Tensor:
         return torch.cat([answers[:, :2], last_size * answers[:, 2:].clamp(-3, 3).exp()], 1)
@@ -44,6 +47,10 @@ def tracking_loss(
     overlap = iou[:, 0].detach() * in_crop
     held = ((overlap - 0.1) / 0.3).clamp(0, 1)
     scoring = functional.binary_cross_entropy_with_logits(prediction.scores, torch.stack([held, held * active], 1))
+    if network.head.errors:  # the likelihood under a Laplace distribution
+        missed = (prediction.box[:, :2].detach() - truth[:, :2]).abs() + 0.002
+        errors = prediction.errors.clamp(-7, 0)
+        scoring = scoring + 0.1 * (held * (missed / errors.exp() + errors + 4).mean(1)).mean()
     return (placing * in_crop * (0.5 + 0.5 * active)).mean() + recipe.score_weight * scoring, overlap
 
 

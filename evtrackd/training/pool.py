@@ -28,7 +28,7 @@ class ClipPool:
             _Numbered(make_clip), None, sampler=numbers, num_workers=workers, multiprocessing_context=context
         )
         self._fresh, self._rng = iter(loader), rng
-        self._clips: deque[Clip] = deque(maxlen=64)
+        self._clips: deque[Clip] = deque(maxlen=56)
         self.made = 0
 
     def refresh_to(self, clips_made: int) -> None:

@@ -23,10 +23,11 @@ class Recipe(BaseModel):
     l1_weight: float = Field(5.0, ge=0)
     heat_weight: float = Field(0.5, ge=0)  # 0 leaves only the paper's loss on the final box
     score_weight: float = Field(1.0, ge=0)
-    search_share: float = Field(0.5, ge=0, le=1)  # of roll-outs, which are much the shorter kind
+    search_share: float = Field(0.3, ge=0, le=1)  # of roll-outs, which are much the shorter kind
     simulated_share: float = Field(0.25, ge=0, le=1)  # of the clips, when there are recordings too
     keep_statistics: bool = False  # of batch normalisation, which a few recordings would pull far off
-    samples_per_clip: int = Field(320, ge=1)
+    samples_per_clip: int = Field(400, ge=1)
+    judge_scenes: int = Field(900, ge=0)  # the most that the judge is fitted to at the end
 
     def learning_rate_at(self, progress: float) -> float:
         warming = min(1.0, 1e-4 + progress / self.warm_up) if self.warm_up else 1.0
@@ -47,6 +48,7 @@ RECIPES = {
         cool_down=0.8,
         search_share=0.3,
         samples_per_clip=60,
+        judge_scenes=120,
     ),
     "fine-tune": Recipe(steps=1500, learning_rate=2e-4, warm_up=0.05, cool_down=0.95, keep_statistics=True),
     # 20 epochs of 300,000 pairs, the first of them a warm-up.

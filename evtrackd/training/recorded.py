@@ -7,12 +7,11 @@ import numpy as np
 
 from evtrackd.danet.config import ModelConfig
 from evtrackd.errors import EvtrackdError
-from evtrackd.evaluation.datasets import Sequence
 from evtrackd.events.frames import EventFrame, round_up
-from evtrackd.events.support import support
-from evtrackd.recording.playback import Playback
-from evtrackd.tracking.lead import LEAST_SUPPORT
-from evtrackd.training.clips import CLIP_WINDOWS, TRAINING_STREAM, Clip, simulated_clip, with_grey_outage
+from evtrackd.events.support import LEAST_SUPPORT, support
+from evtrackd.formats.playback import Playback
+from evtrackd.labels.datasets import Sequence
+from evtrackd.training.clips import CLIP_WINDOWS, TICKS, TRAINING_STREAM, Clip, simulated_clip, with_grey_faults
 
 LONGEST_LABEL_GAP_US = 210_000  # a longer one is a stretch that nobody labelled
 SHORTEST_STRETCH_US = 275_000
@@ -45,23 +44,25 @@ class RecordedClips:
             if rng.random() < 0.5:
                 frames = [_mirrored(frame, axis) for frame in frames]
                 boxes[:, column] = frames[0].sums.shape[axis] - boxes[:, column] - boxes[:, column + 2]
-        if rng.random() < 0.25 and not config.uses_grey:  # datasets disagree on which sign is ON
-            frames = [frame._replace(sums=-frame.sums) for frame in frames]
+        if rng.random() < 0.25 and not config.fuses_grey:  # datasets disagree on which sign is ON
+            frames = [_negated(frame) for frame in frames]
         present = ~np.isnan(boxes[:, 0])
         active = [
             here and support(frame.sums, *box) >= LEAST_SUPPORT
             for here, frame, box in zip(present, frames, boxes, strict=True)
         ]
-        return Clip(with_grey_outage(rng, frames), boxes[:, None], np.array(active)[:, None], present[:, None])
+        boxes, shows, unhidden = (np.repeat(each, TICKS, 0)[:, None] for each in (boxes, np.array(active), present))
+        return Clip(with_grey_faults(rng, frames), [], boxes, shows, unhidden)
 
     def _read(self, sequence: Sequence, config: ModelConfig, ends: range) -> list[EventFrame]:
         assert sequence.recording
         if sequence.recording not in self._playbacks:
-            self._playbacks[sequence.recording] = Playback(sequence.recording)
+            self._playbacks[sequence.recording] = Playback(sequence.recording, sequence.camera)
         nearby = self._playbacks[sequence.recording].frames(
             config.binning, skip_to_us=ends[0] - 2 * config.window_us, with_grey=config.uses_grey
         )
-        frames = [frame for frame in takewhile(lambda frame: frame.t_us <= ends[-1], nearby) if frame.t_us in ends]
+        wanted = takewhile(lambda frame: frame.t_us <= ends[-1], nearby)
+        frames = [frame._replace(events=None) for frame in wanted if frame.t_us in ends]
         if not frames:
             raise EvtrackdError(f"{sequence.name} has labels at t_us {ends[0]}, where its recording has no events.")
         return frames
@@ -79,3 +80,8 @@ def _mirrored(frame: EventFrame, axis: int) -> EventFrame:
         planes=None if frame.planes is None else np.flip(frame.planes, axis).copy(),
         grey=frame.grey._replace(image=np.flip(frame.grey.image, axis).copy()) if frame.grey else None,
     )
+
+
+def _negated(frame: EventFrame) -> EventFrame:
+    signed = frame.planes is not None and frame.binning.representation == "voxel-grid"
+    return frame._replace(sums=-frame.sums, planes=-frame.seen() if signed else frame.planes)

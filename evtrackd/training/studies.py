@@ -2,12 +2,19 @@
 
 from typing import NamedTuple
 
+from evtrackd.danet.config import ModelConfig
+
 
 class Variant(NamedTuple):
     name: str
     network: dict[str, object]
     recipe: dict[str, float]
     paper_millions: float | None = 7.46  # of parameters, where the paper says
+
+    def config(self, plain: ModelConfig) -> ModelConfig:
+        """Cues are ours, and bring grey frames in by another door, so a study of inputs or backbones goes without."""
+        keeps_cues = plain.cues and not {"backbone", "target_input"} & set(self.network)
+        return plain.model_copy(update={"cues": keeps_cues} | self.network)
 
 
 def _weights(iou: int, l1: int) -> Variant:

@@ -1,17 +1,19 @@
 """One optimisation step: roll a batch of targets a few windows forward, and learn from where they went."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor, distributed
 
-from evtrackd.danet.network import DANet, Prediction
+from evtrackd.danet.network import DANet
 from evtrackd.errors import EvtrackdError
-from evtrackd.tracking.follower import Look
+from evtrackd.inference.backend import SIGNATURE, Answer
+from evtrackd.inference.graphs import outputs_of
 from evtrackd.training.clips import Clip
-from evtrackd.training.loss import signature_loss, silhouette_loss, tracking_loss
+from evtrackd.training.loss import ACTIVE, IN_CROP, signature_loss, silhouette_loss, tracking_loss
 from evtrackd.training.optimizer import build_optimizers
 from evtrackd.training.recipes import Recipe
 from evtrackd.training.rollouts import Rollout, start_rollout
@@ -28,7 +30,7 @@ class Trainer:
         self._rollouts = [self._new_rollout() for _ in range(recipe.batch * ROLLOUTS_PER_SLOT)]
         # Emulated bfloat16 is many times slower than float32.
         on_gpu = self._device.type == "cuda"
-        self._mixed = torch.cuda.is_bf16_supported(False) if on_gpu else torch.cpu._is_avx512_bf16_supported()
+        self._mixed = torch.cuda.is_bf16_supported(False) if on_gpu else _cpu_has_bfloat16()
 
     def step(self, progress: float) -> tuple[float, float]:
         """Returns the loss, and the mean IoU of the roll-outs that were not searches."""
@@ -52,41 +54,48 @@ class Trainer:
         raise EvtrackdError("The training data has no stretch in which a labelled target makes events.")
 
     def _roll_out(self, batch: list[Rollout]) -> Tensor:
-        config = self.network.config
-        precision = torch.autocast(self._device.type, torch.bfloat16, enabled=self._mixed)
         losses = []
-        with precision:
+        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._mixed):
             kernel = self.network.embed(self._tensor(np.stack([rollout.template for rollout in batch])))
-            memory = self._tensor(np.stack([rollout.memory for rollout in batch]))
+            memory = self._tensor(np.stack([rollout.estimate.memory for rollout in batch]))
             for _ in range(self.recipe.unroll):
-                looks = [rollout.look(config, self._rng) for rollout in batch]
-                crops = np.stack([look.crop.pixels(config, config.search_px) for look in looks])
-                hints = np.stack([look.hints for look in looks])
-                truth = np.array([rollout.truth(look) for rollout, look in zip(batch, looks, strict=True)], np.float32)
-                prediction = self.network(self._tensor(crops), kernel, memory, self._tensor(hints))
-                memory = prediction.memory
-                loss, ious = tracking_loss(self.network, self.recipe, prediction, *map(self._tensor, (truth, hints)))
-                for rollout, look, box, iou in zip(batch, looks, prediction.box.tolist(), ious.tolist(), strict=True):
-                    rollout.advance(look, box, iou)
-                losses.append(loss + self._identity_loss(batch, looks, prediction, truth))
-        for rollout, kept in zip(batch, memory.detach().float().cpu().numpy(), strict=True):
-            rollout.memory = kept
+                loss, memory = self._one_step(batch, kernel, memory)
+                losses.append(loss)
         return torch.stack(losses).mean()
 
-    def _identity_loss(
-        self, batch: list[Rollout], looks: list[Look], prediction: Prediction, truth: np.ndarray
-    ) -> Tensor | float:
-        if prediction.silhouette is None:
-            return 0.0
-        size, signatures = 2 * self.network.config.cells, prediction.signature.detach().cpu().numpy()
-        shapes = np.stack([rollout.silhouette(look, size) for rollout, look in zip(batch, looks, strict=True)])
-        pairs = [
-            each.compare(signature, active)
-            for each, signature, active in zip(batch, signatures, truth[:, 5], strict=True)
-        ]
-        references, same = (self._tensor(np.stack(part)) for part in zip(*pairs, strict=True))
-        outline = silhouette_loss(prediction.silhouette, self._tensor(shapes), self._tensor(truth[:, 4]))
-        return outline + 0.7 * signature_loss(prediction.signature, references, same)
+    def _one_step(self, batch: list[Rollout], kernel: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """The loss and the next memory."""
+        config = self.network.config
+        crops = [rollout.next_crop(config, self._rng) for rollout in batch]
+        inputs = [crop.inputs() for crop in crops]
+        search, hints, cues = (
+            self._tensor(np.stack([getattr(each, name) for each in inputs])) for name in ("search", "hints", "cues")
+        )
+        truth = np.array([rollout.truth(crop) for rollout, crop in zip(batch, crops, strict=True)], np.float32)
+        shapes = np.stack([each.silhouette(crop, 2 * config.cells) for each, crop in zip(batch, crops, strict=True)])
+        loss, ious, *outputs = self._predict_and_score(
+            search, kernel, memory, hints, cues, *map(self._tensor, (truth, shapes))
+        )
+        answers = [Answer.unpack(config, *row) for row in zip(*map(_array, outputs), strict=True)]
+        for rollout, crop, answer, iou in zip(batch, crops, answers, ious.tolist(), strict=True):
+            rollout.advance(crop, answer, iou)
+        row, _, memory = outputs
+        if config.signature_size:
+            active = truth[:, ACTIVE]
+            pairs = [each.compare(one.signature, on) for each, one, on in zip(batch, answers, active, strict=True)]
+            references, same = (self._tensor(np.stack(part)) for part in zip(*pairs, strict=True))
+            loss = loss + 0.5 * signature_loss(row[:, SIGNATURE], references, same)
+        return loss, memory
+
+    def _predict_and_score(
+        self, search: Tensor, kernel: Tensor, memory: Tensor, hints: Tensor, cues: Tensor, truth: Tensor, shapes: Tensor
+    ) -> tuple[Tensor, ...]:
+        """The loss, each sample's IoU, and the network's outputs."""
+        prediction = self.network(search, kernel, memory, hints, cues)
+        loss, ious = tracking_loss(self.network, self.recipe, prediction, truth, hints)
+        if prediction.silhouette is not None:
+            loss = loss + silhouette_loss(prediction.silhouette, shapes, truth[:, IN_CROP])
+        return loss, ious, *outputs_of(prediction)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         layout = torch.channels_last if array.ndim == 4 else torch.contiguous_format
@@ -94,6 +103,7 @@ class Trainer:
 
     def _update(self, learning_rate: float) -> None:
         gradients = [weight.grad for weight in self.network.parameters() if weight.grad is not None]
+        # Not DistributedDataParallel: it expects one forward call to a backward pass, and a roll-out makes several.
         if distributed.is_initialized():
             flat = torch.cat([gradient.flatten() for gradient in gradients]) / distributed.get_world_size()
             distributed.all_reduce(flat)
@@ -104,3 +114,12 @@ class Trainer:
         for optimizer in self.optimizers:
             optimizer.param_groups[0]["lr"] = learning_rate
             optimizer.step()
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().float().cpu().numpy()
+
+
+def _cpu_has_bfloat16() -> bool:
+    cpuinfo = Path("/proc/cpuinfo")
+    return cpuinfo.exists() and "avx512_bf16" in cpuinfo.read_text()

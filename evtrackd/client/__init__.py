@@ -1,0 +1,1 @@
+"""Clients of a daemon. They need only pyzmq, msgpack and pydantic."""

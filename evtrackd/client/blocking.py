@@ -1,0 +1,168 @@
+"""Talks to a daemon. It loads neither torch, numpy nor dv-processing."""
+
+import os
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgpack
+import zmq
+
+from evtrackd import protocol
+from evtrackd.client.keys import read_key
+from evtrackd.errors import EvtrackdError
+from evtrackd.protocol import BoxMessage, Snapshot, Started, Status
+
+ATTEMPTS = 3
+RECORD_TIMEOUT_S = 30.0
+SHORTEST_SILENCE_S = 2.5  # a daemon publishes its status every second
+BACKLOG = 10_000
+
+
+class Client:
+    """A daemon's control socket and box stream. Use each Client from one thread at a time.
+
+    control: the daemon's control endpoint; the stream's is learnt from it.
+    timeout: seconds to wait for a reply, or for any sign of life on the stream.
+    key: a client key file from `evtrackd keygen`, if the daemon uses keys.
+
+    Every failure is an EvtrackdError, whose `code` is the daemon's error code or `timeout`.
+    """
+
+    def __init__(
+        self, control: str = protocol.DEFAULT_CONTROL, timeout: float = 3.0, key: str | os.PathLike[str] | None = None
+    ) -> None:
+        if not 0 < timeout < 1e6:
+            raise EvtrackdError(f"The timeout must be a positive number of seconds, not {timeout}.")
+        self.control, self.timeout = control, timeout
+        self._key = read_key(Path(key)) if key else None
+        self._context = zmq.Context()
+        self._requests: zmq.Socket[bytes] | None = None
+        self._stream: zmq.Socket[bytes] | None = None
+        self._stream_endpoint = ""
+        self._heard_at = 0.0
+        self.last_status: Status | None = None
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._context.destroy(linger=0)
+
+    def start(self, box: Sequence[float], target: str | None = None, t_us: int | None = None) -> Started:
+        """Track what is in `box` (x, y, w, h) now, or was at `t_us`. A name in use is corrected."""
+        t_us = None if t_us is None else int(t_us)
+        return Started(**self.request("start", box=[float(value) for value in box], target=target, t_us=t_us))
+
+    def stop(self, target: str) -> None:
+        self.request("stop", target=target)
+
+    def status(self) -> Status:
+        self.last_status = Status(**self.request("status"))
+        return self.last_status
+
+    def snapshot(self, after_us: int | None = None, grey: bool = False) -> Snapshot:
+        """The newest frame; with `after_us`, the daemon waits a moment for one newer than that."""
+        return Snapshot(**self.request("snapshot", after_us=after_us, grey=grey))
+
+    def hold(self, t_us: int) -> None:
+        """Keep a recent frame usable for `start` while somebody draws a box on it."""
+        self.request("hold", t_us=t_us)
+
+    def record_start(self, name: str | None = None, pre_roll_s: float = 0.0) -> str:
+        return self.request("record_start", name=name, pre_roll_s=pre_roll_s)["path"]
+
+    def record_stop(self) -> str:
+        return self.request("record_stop")["path"]
+
+    def request(self, cmd: str, **fields: Any) -> dict[str, Any]:
+        """Any command. It is sent again while no reply comes, under one request_id, so it is done at most once."""
+        repeatable = cmd in ("status", "snapshot")
+        try:
+            message = msgpack.packb({"cmd": cmd, **fields, **({} if repeatable else {"request_id": uuid.uuid4().hex})})
+        except (OverflowError, TypeError, ValueError) as error:
+            raise EvtrackdError(f"The {cmd} request cannot be sent: {error}.") from None
+        timeout = max(self.timeout, RECORD_TIMEOUT_S) if cmd.startswith("record") and self.status() else self.timeout
+        for _ in range(ATTEMPTS):
+            socket, self._requests = self._requests or self._connect(zmq.REQ, self.control), None
+            socket.send(message)
+            if socket.poll(round(1000 * timeout / ATTEMPTS)):
+                self._requests = socket
+                return protocol.decode_reply(socket.recv())
+            socket.close()
+        key_hint = "and does it allow this key" if self._key else "and does it need a key"
+        raise EvtrackdError(
+            f"No reply from {self.control} in {timeout:g} s; is the daemon running, {key_hint}?", "timeout"
+        )
+
+    def subscribe(self) -> None:
+        """Begin to collect boxes now. `poll` and `updates` do so on first use."""
+        endpoint = self.status().stream
+        if endpoint.startswith("tcp") and self.control.startswith("tcp"):
+            # The daemon knows only the address that it listens on, which may be "all of them".
+            host, _, port = endpoint.rpartition(":")
+            if host in ("tcp://0.0.0.0", "tcp://[::]"):
+                endpoint = f"{self.control.rpartition(':')[0]}:{port}"
+        if endpoint != self._stream_endpoint:
+            if self._stream:
+                self._stream.close()
+            self._stream, self._stream_endpoint = self._connect(zmq.SUB, endpoint), endpoint
+            self._stream.subscribe(b"")
+        self._heard_at = time.monotonic()
+
+    def poll(self, wait: float = 0.0, target: str | None = None, newest: bool = False) -> list[BoxMessage]:
+        """The boxes that have come, after waiting up to `wait` seconds for any message.
+
+        An empty list means a quiet daemon; a silent one raises `timeout`. `newest` keeps one box per target.
+        """
+        if not self._stream:
+            self.subscribe()
+        assert self._stream
+        boxes, count, wait_ms = [], 0, round(wait * 1000)
+        while self._stream.poll(wait_ms):
+            self._heard_at, count = time.monotonic(), count + 1
+            message = protocol.decode_published(self._stream.recv())
+            if isinstance(message, Status):
+                self.last_status = message
+            elif message and target in (None, message.target):
+                boxes.append(message)
+            wait_ms = 0
+        if newest and count >= BACKLOG:  # the queue was full, so what it held is old
+            self._stream_endpoint = ""
+            self.subscribe()
+            return []
+        if time.monotonic() - self._heard_at > max(self.timeout, SHORTEST_SILENCE_S):
+            self.subscribe()  # raises if the daemon is gone, and follows it if it came back on another port
+        return list({box.target: box for box in boxes}.values()) if newest else boxes
+
+    def updates(self, target: str | None = None, newest: bool = False) -> Iterator[BoxMessage]:
+        """Boxes as they are published, for ever. With `newest`, a slow reader skips to each target's latest."""
+        return (box for box in self._updates_and_pauses(target, newest) if box)
+
+    def _updates_and_pauses(self, target: str | None, newest: bool) -> Iterator[BoxMessage | None]:
+        waiting: dict[str, BoxMessage] = {}
+        while True:
+            if not newest:
+                yield from self.poll(0.2, target)
+                yield None
+                continue
+            # Looked at again before each box: the reader may have taken long over the last one.
+            waiting |= {box.target: box for box in self.poll(0 if waiting else 0.2, target, newest)}
+            yield waiting.pop(next(iter(waiting))) if waiting else None
+
+    def _connect(self, kind: int, endpoint: str) -> zmq.Socket[bytes]:
+        socket = self._context.socket(kind)
+        socket.linger, socket.rcvhwm, socket.ipv6 = 0, BACKLOG, "[" in endpoint
+        if self._key:
+            socket.curve_publickey, socket.curve_secretkey, socket.curve_serverkey = self._key
+        try:
+            socket.connect(endpoint)
+        except zmq.ZMQError:
+            socket.close()
+            raise EvtrackdError(f"An endpoint is tcp://HOST:PORT or ipc://PATH, not '{endpoint}'.") from None
+        return socket

@@ -1,0 +1,1 @@
+"""Labels from a motion-capture take of the recorded scene."""

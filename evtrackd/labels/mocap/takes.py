@@ -1,0 +1,106 @@
+"""Motion-capture takes, from C3D or Vicon's CSV export."""
+
+import re
+import warnings
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from evtrackd.errors import EvtrackdError
+from evtrackd.labels.mocap.vicon import METRES, read_vicon
+
+
+@dataclass(frozen=True)
+class Take:
+    rate: float
+    names: list[str]  # Subject:Marker
+    points: np.ndarray  # frames x markers x 3, in metres; NaN where a marker is hidden
+
+    def body(self, subject: str) -> "Take":
+        """One subject's markers, in the order of their names. Hidden ones are put back where the rest say they are."""
+        names = sorted({name for name in self.names if _subject_of(name) == subject})
+        columns = [self.names.index(name) for name in names]
+        if not columns:
+            subjects = sorted(set(map(_subject_of, self.names)))
+            raise EvtrackdError(f"The take has no subject '{subject}'; it has {', '.join(subjects)}.")
+        points = self.points[:, columns]
+        hidden = np.isnan(points).any(2)
+        whole = np.flatnonzero(~hidden.any(1))
+        if not len(whole):
+            raise EvtrackdError(f"No frame shows all {len(columns)} markers of '{subject}'.")
+        for frame in np.flatnonzero(hidden.any(1) & ((~hidden).sum(1) >= 3)):
+            shape, seen = points[_nearest(whole, int(frame))], ~hidden[frame]
+            spread = np.linalg.svd(shape[seen] - shape[seen].mean(0), compute_uv=False)
+            if spread[1] > 0.05 * spread[0]:  # markers in a line leave the roll open
+                [rotation], [shift] = rigid_fit(shape[None, seen], points[None, frame, seen])
+                points[frame, ~seen] = shape[~seen] @ rotation.T + shift
+        return Take(self.rate, names, points)
+
+    def shape(self) -> np.ndarray:
+        """The markers in the first frame that has them all."""
+        return self.points[np.isfinite(self.points).all((1, 2)).argmax()]
+
+    def seen_from(self, body: "Take", shape: np.ndarray) -> "Take":
+        """As if `body` had stood still in `shape`."""
+        known = np.isfinite(body.points).all((1, 2))
+        rotation, shift = rigid_fit(body.points[known], np.broadcast_to(shape, body.points[known].shape))
+        points = np.full_like(self.points, np.nan)
+        points[known] = self.points[known] @ rotation.transpose(0, 2, 1) + shift[:, None]
+        return replace(self, points=points)
+
+    def at(self, seconds: np.ndarray) -> np.ndarray:
+        return interpolate(self.points, seconds * self.rate)
+
+
+def _subject_of(marker: str) -> str:
+    """`Drone1:Left` is Drone1's. With no subject written, `Cube1` and `Cube_2` are Cube's, and `Cube1_2` Cube1's."""
+    return marker.partition(":")[0] if ":" in marker else re.sub(r"[_ -][^_ -]*$|\d+$", "", marker, count=1)
+
+
+def interpolate(rows: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """Rows at fractional indices; NaN beyond the ends."""
+    low = np.floor(positions).astype(int).clip(0, len(rows) - 2)
+    share = np.where((positions >= 0) & (positions <= len(rows) - 1), positions - low, np.nan)
+    return rows[low] + share.reshape(*share.shape, *[1] * (rows.ndim - 1)) * (rows[low + 1] - rows[low])
+
+
+def _nearest(ordered: np.ndarray, value: int) -> int:
+    at = int(ordered.searchsorted(value))
+    return min(ordered[max(at - 1, 0) : at + 1].tolist(), key=lambda each: abs(each - value))
+
+
+def rigid_fit(source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Per frame, the rotation and shift that take `source` closest to `target` (Kabsch)."""
+    source_centre, target_centre = source.mean(1, keepdims=True), target.mean(1, keepdims=True)
+    u, _, vt = np.linalg.svd((target - target_centre).transpose(0, 2, 1) @ (source - source_centre))
+    u[:, :, 2] *= np.linalg.det(u @ vt)[:, None]
+    rotation = u @ vt
+    return rotation, (target_centre - source_centre @ rotation.transpose(0, 2, 1))[:, 0]
+
+
+def read_take(path: Path) -> Take:
+    take = _read_c3d(path) if path.suffix.lower() == ".c3d" else Take(*read_vicon(path))
+    if len(take.points) < 2 or not 0 < take.rate < 1e5:
+        raise EvtrackdError(f"{path} needs at least two frames and a frame rate.")
+    return take
+
+
+def _read_c3d(path: Path) -> Take:
+    import c3d
+
+    with path.open("rb") as file, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            reader = c3d.Reader(file)
+            frames = np.array([points.copy() for _, points, _ in reader.read_frames()], float)
+            units = reader.get("POINT:UNITS")
+            # Some programs write the unit once for each point.
+            [unit] = set(re.findall("mm|cm|m|[a-z]+", units.bytes.decode().lower()) if units else ()) or ["mm"]
+            scale = METRES[unit]
+            points = np.where(frames[..., 3:4] < 0, np.nan, frames[..., :3] * scale)
+            return Take(
+                float(reader.point_rate), [name.strip() for name in reader.point_labels][: points.shape[1]], points
+            )
+        except Exception as error:  # the library has no error type of its own
+            raise EvtrackdError(f"{path} is not a readable C3D file ({error}).") from None

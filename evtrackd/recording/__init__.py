@@ -1,1 +1,0 @@
-"""aedat4 files and the files beside them."""

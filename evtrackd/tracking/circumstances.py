@@ -1,0 +1,108 @@
+"""What is known round an unseen target without the network: what moves, where it came from, how the camera moved."""
+
+import math
+
+import numpy as np
+
+from evtrackd.tracking.box import CentreBox, clamp
+from evtrackd.tracking.estimate import Estimate
+from evtrackd.tracking.evidence import Situation, squashed
+from evtrackd.tracking.movers import Movers, picture_shift
+from evtrackd.tracking.parameters import Parameters
+from evtrackd.tracking.sightings import Sighting, sighted, touching
+from evtrackd.tracking.target import State, Target
+from evtrackd.tracking.template import EDGE_PX
+
+LEAST_JERK_LIKENESS = 0.25
+SLOW_PX_PER_S = 20.0  # below this, a direction or a ratio of speeds means little
+
+
+def own_situation(target: Target, in_view: list[Target], estimate: Estimate) -> Situation:
+    """Of the box that a target already follows."""
+    overlaps = [(estimate.box.iou(each.box), each.verdict.belief) for each in target.rivals_among(in_view)]
+    overlap, their_belief = max(overlaps, default=(0.0, 0.0))
+    return Situation(
+        overlap=2 * overlap,
+        other_surer=4 * overlap * (their_belief - target.hypothesis.verdict.belief),
+        poor_template=math.exp(-30 * target.template.density),
+        unseen_for=squashed(max(estimate.frame.t_us - target.last_seen_us - 25_000, 0) / 2e5),
+    )
+
+
+class Circumstances:
+    def __init__(self, parameters: Parameters, target: Target, movers: Movers) -> None:
+        assert target.search
+        self._parameters, self._target, self.movers = parameters, target, movers
+        frame, last = target.frame, target.anchor.estimate.frame
+        self.sightings = list(sighted(target.search.sightings, movers.boxes, frame.t_us, target.anchor.box))
+        self.unseen_s = (frame.t_us - target.last_seen_us) / 1e6
+        self.time_broke = (last.epoch, last.sums.shape) != (frame.epoch, frame.sums.shape)
+        self.jerk = target.search.jerk or self._carried_by_jerk()
+        self.camera_moved = target.search.camera_moved or movers.camera_moves or bool(self.jerk)
+
+    def sighting_at(self, box: CentreBox) -> Sighting | None:
+        return touching(self.sightings, box, self._target.frame.t_us)
+
+    def is_native(self, sighting: Sighting) -> bool:
+        """Whether it first showed within the target's own box."""
+        spot = CentreBox.from_xywh(*self._target.anchor.box.xywh(margin=4))
+        return sighting.origin.shared_area(spot) > 0.7 * sighting.origin.size**2
+
+    def is_ruled_out(self, sighting: Sighting) -> bool:
+        """Before a still camera, where a mover came from can settle that it is something else, however alike."""
+        target, parameters, origin = self._target, self._parameters, sighting.origin
+        if self.camera_moved or self.is_native(sighting):
+            return False
+        if not target.signature.any():  # it has never moved, so only its place is known
+            return True
+        # A box that strayed before it was doubted may have left its target moving anywhere.
+        strayed = target.anchor.estimate.frame.t_us < target.last_seen_us
+        if strayed or self.time_broke or sighting.has_met:
+            return False
+        is_far = origin.distance(target.anchor.box) > parameters.reach_sizes * target.whole.size
+        was_elsewhere = sighting.origin_us - target.last_seen_us <= parameters.leave_after_s * 1e6
+        came_in = origin.clearance(target.frame.sums.shape) < EDGE_PX and target.state is not State.LOST
+        return is_far and (was_elsewhere or came_in)
+
+    def situation(self, in_view: list[Target], is_fresh: bool, rival_belief: float, estimate: Estimate) -> Situation:
+        """Of a candidate."""
+        target, box, size = self._target, estimate.box, self._target.whole.size
+        speed, own_speed = math.hypot(*target.last_velocity), math.hypot(*estimate.velocity) + SLOW_PX_PER_S
+        distance, travelled = box.distance(target.anchor.box), speed * self.unseen_s
+        on_course = target.whole.moved(*(each * self.unseen_s for each in target.last_velocity))
+        known = own_situation(target, in_view, estimate)._replace(
+            candidate=1.0,
+            fresh=float(is_fresh),
+            distance=squashed(2 * distance / size),
+            distance_for_time=squashed(2 * distance / (size + travelled)),
+            off_course=squashed(2 * box.distance(on_course) / (size + travelled / 2)),
+            was_moving=squashed(speed / size / 2),
+            same_way=2 * float(np.dot(estimate.velocity, target.last_velocity)) / own_speed / (speed + SLOW_PX_PER_S),
+            faster=0.0 if is_fresh else math.log(own_speed / (speed + SLOW_PX_PER_S)),
+            rival_belief=2 * rival_belief,
+            was_resting=float(target.state is State.RESTING),
+            left_by_edge=float(target.left_by_edge(self._parameters)),
+            time_broke=float(self.time_broke),
+            picture_shifted=2 * box.iou(self.jerk) if self.jerk else 0.0,
+            camera_moves=float(self.movers.camera_moves),
+            movers=squashed(len(self.movers.boxes)),
+        )
+        if mover := self.sighting_at(box):
+            known = known._replace(
+                is_mover=1.0,
+                mover_was_there=float(mover.was_there),
+                mover_came_from_edge=math.exp(-max(mover.origin.clearance(target.frame.sums.shape), 0) / 8),
+                mover_came_from_afar=squashed(3 * mover.origin.distance(target.anchor.box) / size),
+                mover_age=squashed((target.frame.t_us - mover.origin_us) / 1e5),
+                mover_size=clamp(math.log(mover.box.size / size), -2, 2),
+            )
+        return known.after_a_break() if self.time_broke else known
+
+    def _carried_by_jerk(self) -> CentreBox | None:
+        anchor, frame = self._target.anchor, self._target.frame
+        since_s = (frame.t_us - anchor.estimate.frame.t_us) / 1e6
+        if self.time_broke or not 0 < since_s <= self._parameters.leave_after_s:
+            return None
+        dx, dy, likeness = picture_shift(anchor.estimate.frame.sums, frame.sums, anchor.box)
+        jerked = likeness >= LEAST_JERK_LIKENESS and math.hypot(dx, dy) > self._parameters.jerk_px_per_s * since_s
+        return anchor.box.moved(dx, dy) if jerked else None

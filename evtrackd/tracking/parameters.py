@@ -1,0 +1,44 @@
+"""Every number that decides a target's life. A weights file carries its own set."""
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+
+
+def _chance(default: float) -> float:
+    return Field(default, ge=0, le=1)
+
+
+class Parameters(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    # The judge's belief that a box is on its target.
+    tracking_belief: float = _chance(0.6)  # from here the box may be `tracking`
+    trusted_belief: float = _chance(0.8)  # from here it is the place to fall back to, and may renew the template
+    found_belief: float = _chance(0.85)  # from here a candidate is taken for the target
+    found_margin: float = _chance(0.45)  # if it leads every other candidate by this much
+    hopeless_belief: float = _chance(0.05)  # below this a box is given up
+    showing_chance: float = _chance(0.3)  # that the target makes events in this window; with less it is `coasting`
+    surely_showing_chance: float = _chance(0.9)  # needed where its events have no more structure than noise
+
+    rest_after_s: PositiveFloat = 0.15  # unseen for this long in a quiet spot, a target is at rest
+    leave_after_s: PositiveFloat = 0.075  # unseen for this long after running into the sensor's edge, it is lost
+    give_up_after_s: PositiveFloat = 0.3  # hopeless for this long, it is lost
+    longest_coast_s: PositiveFloat = 1.5  # doubted among events for this long, it is lost
+    size_memory_s: PositiveFloat = 0.5  # the size to search for follows a shrinking box this slowly
+    signature_memory_s: PositiveFloat = 2.5
+    drift_sizes_per_s: PositiveFloat = 0.05  # the least by which an unseen target's sigma grows
+
+    longest_move_crops: PositiveFloat = 0.05  # in a step, of the target or its surroundings; more cuts the window
+    most_steps: PositiveInt = 3  # to a window
+
+    search_crops: PositiveInt = 4  # a window, shared by all unseen targets
+    shortest_trial_windows: PositiveInt = 2  # for which a candidate away from the target's spot is followed
+    trial_after_break_windows: PositiveInt = 6  # then it may be anywhere, so every mover gets a turn first
+    longest_trial_windows: PositiveInt = 12  # unless it is believed
+    reach_sizes: PositiveFloat = 2.0  # what was moving this far from a target when it vanished is something else
+    jerk_px_per_s: PositiveFloat = 600.0  # a picture that has moved faster than this was jerked
+    jerk_memory_s: PositiveFloat = 0.4  # for this long a target is also looked for where the jerk would have put it
+
+    refresh_every_s: PositiveFloat = 0.2  # the template
+    refresh_share: float = _chance(0.5)  # of the way to the new look
+    first_look_share: float = _chance(0.5)  # kept for ever, so that a box which drifts cannot redefine its target
+    poor_density: PositiveFloat = 0.08  # support per pixel, below which a window shows too little for a template
