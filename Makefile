@@ -21,7 +21,7 @@ bench: $(SETUP)
 	$(EVTRACKD) bench $(ARGS)
 
 # Without conftest.py, which imports what a bare GPU server lacks.
-GPU_TESTS = --noconftest tests/test_inference.py -k cuda
+GPU_TESTS = --noconftest tests/inference -k cuda
 
 # The same selection anywhere: what needs a GPU is skipped.
 gpu-tests: $(SETUP)

@@ -4,7 +4,17 @@ import re
 from typing import Annotated, Any
 
 import msgpack
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, StrictStr, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+    ValidationError,
+    model_validator,
+)
 
 from evtrackd.errors import EvtrackdError
 
@@ -28,6 +38,8 @@ ERROR_CODES = (
     "recording_state",
     "recording_failed",
 )
+
+_LEFT_OUT_IF_NIL = ("bearing", "sigma", "bearing_rate", "monotonic_us")
 
 Box = tuple[float, float, float, float]
 
@@ -58,6 +70,14 @@ class StartRequest(Request):
     box: list[StrictFloat] = Field(min_length=4, max_length=4)
     target: StrictStr | None = None
     t_us: StrictInt | None = None
+    host_time_us: StrictInt | None = None
+    forget_after_s: StrictFloat | None = Field(None, ge=0, allow_inf_nan=False)
+
+    @model_validator(mode="after")
+    def _has_one_time(self) -> "StartRequest":
+        if self.t_us is not None and self.host_time_us is not None:
+            raise ValueError("give t_us or host_time_us, not both")
+        return self
 
 
 class StopRequest(Request):
@@ -120,7 +140,10 @@ class BoxMessage(Message):
     state: str
     last_seen_us: int
     bearing: tuple[float, float, float] | None = None
-    sigma: tuple[float, float] | None = None  # an older daemon sends none
+    # An older daemon sends none of these.
+    sigma: tuple[float, float] | None = None
+    bearing_rate: tuple[float, float, float] | None = None
+    monotonic_us: int | None = None
 
 
 class Started(Message):
@@ -206,6 +229,21 @@ class RecordingStatus(Message):
     error: str | None
 
 
+class Clock(Message):
+    t_us: int
+    host_time_us: int
+    monotonic_us: int
+
+
+class Calibration(Message):
+    model: str
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    distortion: list[float]
+
+
 class Status(Message):
     v: int = VERSION
     daemon_id: str
@@ -222,6 +260,8 @@ class Status(Message):
     latency: Latency
     drops: Drops
     recording: RecordingStatus
+    clock: Clock | None = None
+    calibration: Calibration | None = None
 
 
 def decode_request(data: bytes) -> Request:
@@ -259,7 +299,7 @@ def decode_reply(data: bytes) -> dict[str, Any]:
 def encode_published(message: BoxMessage | Status) -> bytes:
     if isinstance(message, Status):
         return f"status/{message.camera}\0".encode() + _pack(message.model_dump())
-    fields = message.model_dump(exclude={name for name in ("bearing", "sigma") if not getattr(message, name)})
+    fields = message.model_dump(exclude={name for name in _LEFT_OUT_IF_NIL if getattr(message, name) is None})
     return f"box/{message.target}/{message.camera}\0".encode() + _pack(fields)
 
 

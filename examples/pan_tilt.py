@@ -24,15 +24,15 @@ def steer(update: BoxMessage, source: SourceStatus) -> None:
 
 def follow(control: str, target: str, count: int | None) -> None:
     with evtrackd.Client(control) as daemon:
-        # `newest`: if the motors take longer than a window, act on the present, not on a queue.
-        for update in itertools.islice(daemon.updates(target, newest=True), count):
+        # It gives the newest box, however long the motors take, and a `lost` one as soon as the boxes stop.
+        for update in itertools.islice(daemon.follow(target), count):
             steer(update, daemon.last_status.source)
 
 
 async def follow_with_asyncio(control: str, target: str, count: int | None) -> None:
     async with evtrackd.AsyncClient(control) as daemon:
         done, source = 0, None
-        async for update in daemon.updates(target, newest=True):
+        async for update in daemon.follow(target):
             source = source or (await daemon.status()).source
             steer(update, source)
             if (done := done + 1) == count:
@@ -52,4 +52,4 @@ if __name__ == "__main__":
         else:
             follow(arguments.control, arguments.target, arguments.count)
     finally:
-        drive(0, 0)  # also when the daemon has gone silent
+        drive(0, 0)

@@ -18,7 +18,15 @@ settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=
 settings.load_profile("seeded")
 
 
-LIVE_FILES = {"test_camera", "test_console", "test_daemon", "test_faults", "test_shipping", "test_sources"}
+LIVE_FILES = {
+    "test_camera",
+    "test_console",
+    "test_daemon",
+    "test_faults",
+    "test_following",
+    "test_shipping",
+    "test_network",
+}
 
 
 def runs_in_real_time(test):

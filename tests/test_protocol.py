@@ -69,7 +69,7 @@ def wire_type(schema):
     if "anyOf" in schema:
         return " or ".join(map(wire_type, schema["anyOf"]))
     if schema.get("type") == "array":
-        return f"{schema['maxItems']} floats" if "maxItems" in schema else "array of maps"
+        return f"{schema['maxItems']} floats" if "maxItems" in schema else f"array of {wire_type(schema['items'])}s"
     names = {"integer": "int", "number": "float", "string": "str", "boolean": "bool", "null": "nil", None: "map"}
     return "bin" if schema.get("format") == "binary" else names[schema.get("type")]
 

@@ -58,12 +58,13 @@ def start_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("box", type=options.box, metavar="X,Y,W,H")
     parser.add_argument("--target", metavar="NAME", help="a name in use is corrected")
     parser.add_argument("--t-us", type=int, help="the camera time at which the target was in the box (now)")
+    parser.add_argument("--forget-after-s", type=options.non_negative, help="stop it once it is lost for this long")
     status_arguments(parser)
 
 
 def start(arguments: argparse.Namespace) -> None:
     with _client(arguments) as daemon:
-        started = daemon.start(arguments.box, arguments.target, arguments.t_us)
+        started = daemon.start(arguments.box, arguments.target, arguments.t_us, forget_after_s=arguments.forget_after_s)
     _say(
         arguments, started.model_dump(), f"Started {started.target} (track {started.track_id}) at t_us {started.t_us}."
     )

@@ -2,12 +2,12 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
 
-from evtrackd.client.blocking import Client
+from evtrackd.client.blocking import Client, Locate
 from evtrackd.protocol import DEFAULT_CONTROL, BoxMessage, Snapshot, Started, Status
 
 Result = TypeVar("Result")
@@ -40,8 +40,20 @@ class AsyncClient:
             await lane.run(lane.client.close)
             lane.thread.shutdown()
 
-    async def start(self, box: Sequence[float], target: str | None = None, t_us: int | None = None) -> Started:
-        return await self._requests.run(self._requests.client.start, box, target, t_us)
+    async def start(
+        self,
+        box: Sequence[float],
+        target: str | None = None,
+        t_us: int | None = None,
+        *,
+        host_time_us: int | None = None,
+        forget_after_s: float | None = None,
+    ) -> Started:
+        start = partial(self._requests.client.start, host_time_us=host_time_us, forget_after_s=forget_after_s)
+        return await self._requests.run(start, box, target, t_us)
+
+    async def hold(self, t_us: int) -> None:
+        await self._requests.run(self._requests.client.hold, t_us)
 
     async def stop(self, target: str) -> None:
         await self._requests.run(self._requests.client.stop, target)
@@ -61,8 +73,14 @@ class AsyncClient:
     async def request(self, cmd: str, **fields: Any) -> dict[str, Any]:
         return await self._requests.run(partial(self._requests.client.request, cmd, **fields))
 
-    async def updates(self, target: str | None = None, newest: bool = False) -> AsyncIterator[BoxMessage]:
-        boxes = self._stream.client._updates_and_pauses(target, newest)
+    def updates(self, target: str | None = None, newest: bool = False) -> AsyncIterator[BoxMessage]:
+        return self._without_pauses(self._stream.client._updates_and_pauses(target, newest))
+
+    def follow(self, target: str, locate: Locate | None = None) -> AsyncIterator[BoxMessage]:
+        """`locate` is a plain function, and is called on the stream's thread."""
+        return self._without_pauses(self._stream.client._following_and_pauses(target, locate))
+
+    async def _without_pauses(self, boxes: Iterator[BoxMessage | None]) -> AsyncIterator[BoxMessage]:
         while True:
             if box := await self._stream.run(next, boxes):
                 yield box

@@ -3,7 +3,7 @@
 import os
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import zmq
 
 from evtrackd import protocol
 from evtrackd.client.keys import read_key
+from evtrackd.client.watchdog import Silence, Watchdog
 from evtrackd.errors import EvtrackdError
 from evtrackd.protocol import BoxMessage, Snapshot, Started, Status
 
@@ -19,6 +20,8 @@ ATTEMPTS = 3
 RECORD_TIMEOUT_S = 30.0
 SHORTEST_SILENCE_S = 2.5  # a daemon publishes its status every second
 BACKLOG = 10_000
+
+Locate = Callable[[], Sequence[float] | None]  # where the target is now, if that is known
 
 
 class Client:
@@ -54,10 +57,19 @@ class Client:
     def close(self) -> None:
         self._context.destroy(linger=0)
 
-    def start(self, box: Sequence[float], target: str | None = None, t_us: int | None = None) -> Started:
-        """Track what is in `box` (x, y, w, h) now, or was at `t_us`. A name in use is corrected."""
-        t_us = None if t_us is None else int(t_us)
-        return Started(**self.request("start", box=[float(value) for value in box], target=target, t_us=t_us))
+    def start(
+        self,
+        box: Sequence[float],
+        target: str | None = None,
+        t_us: int | None = None,
+        *,
+        host_time_us: int | None = None,
+        forget_after_s: float | None = None,
+    ) -> Started:
+        """Track what is in `box` (x, y, w, h) now, or was at a camera or Unix time. A name in use is corrected."""
+        optional = {"t_us": (t_us, int), "host_time_us": (host_time_us, int), "forget_after_s": (forget_after_s, float)}
+        given = {key: kind(value) for key, (value, kind) in optional.items() if value is not None}
+        return Started(**self.request("start", box=[float(value) for value in box], target=target, **given))
 
     def stop(self, target: str) -> None:
         self.request("stop", target=target)
@@ -141,19 +153,51 @@ class Client:
         return list({box.target: box for box in boxes}.values()) if newest else boxes
 
     def updates(self, target: str | None = None, newest: bool = False) -> Iterator[BoxMessage]:
-        """Boxes as they are published, for ever. With `newest`, a slow reader skips to each target's latest."""
-        return (box for box in self._updates_and_pauses(target, newest) if box)
+        """Boxes as they are published, for ever. With `newest`, a slow reader skips to each target's latest.
 
-    def _updates_and_pauses(self, target: str | None, newest: bool) -> Iterator[BoxMessage | None]:
+        A target whose boxes stop gets a `lost` one from this client, and a `stopped` one if the daemon has restarted.
+        """
+        return filter(None, self._updates_and_pauses(target, newest))
+
+    def follow(self, target: str, locate: Locate | None = None) -> Iterator[BoxMessage]:
+        """As `updates(target, newest=True)`, but it waits for a daemon that is away, and has a new one go on.
+
+        A restarted daemon gets the box that `locate()` returns, or by default the last one that was `tracking`.
+        """
+        return filter(None, self._following_and_pauses(target, locate))
+
+    def _updates_and_pauses(
+        self, target: str | None, newest: bool, watchdog: Watchdog | None = None
+    ) -> Iterator[BoxMessage | None]:
+        watchdog = watchdog or Watchdog()
         waiting: dict[str, BoxMessage] = {}
         while True:
-            if not newest:
-                yield from self.poll(0.2, target)
-                yield None
-                continue
-            # Looked at again before each box: the reader may have taken long over the last one.
-            waiting |= {box.target: box for box in self.poll(0 if waiting else 0.2, target, newest)}
+            # With `newest`, look again before each box: the reader may have taken long over the last one.
+            boxes = self.poll(0 if waiting else watchdog.patience_s(), target, newest)
+            for box in watchdog.watched(boxes, self.last_status):
+                if newest and not isinstance(box, Silence):
+                    waiting[box.target] = box
+                else:
+                    waiting.pop(box.target, None)
+                    yield box
             yield waiting.pop(next(iter(waiting))) if waiting else None
+
+    def _following_and_pauses(self, target: str, locate: Locate | None) -> Iterator[BoxMessage | None]:
+        watchdog, last_box, is_forgotten = Watchdog(), None, False
+        while True:
+            try:
+                for update in self._updates_and_pauses(target, True, watchdog):
+                    if update:
+                        last_box = update.box if update.state == "tracking" else last_box
+                        is_forgotten = isinstance(update, Silence) and update.state == "stopped"
+                    yield update
+                    if is_forgotten and not update and (box := locate() if locate else last_box) is not None:
+                        self.start(box, target)
+                        is_forgotten = False
+            except EvtrackdError as error:
+                if error.code not in ("timeout", "no_frames"):
+                    raise
+                yield None
 
     def _connect(self, kind: int, endpoint: str) -> zmq.Socket[bytes]:
         socket = self._context.socket(kind)

@@ -3,6 +3,8 @@
 import time
 from collections import deque
 
+from evtrackd.protocol import Clock
+
 MEMORY_US = 2_000_000
 
 
@@ -25,3 +27,8 @@ class CameraClock:
         while self._minima[0][0] < arrival_us - MEMORY_US:
             self._minima.popleft()
         self.offset_us = self._minima[0][1]
+
+    def now(self) -> Clock:
+        """This moment on all three clocks."""
+        monotonic = monotonic_us()
+        return Clock(t_us=monotonic - self.offset_us, host_time_us=time.time_ns() // 1000, monotonic_us=monotonic)

@@ -45,6 +45,7 @@ class Health:
 
     def status(self) -> protocol.Status:
         acquisition, epoch, backend = self._acquisition, self._history.epoch, self._tracks.tracker.backend
+        stretch, lens = acquisition.stretch, self._publisher.lens
         since, windows, events = self._counts[0]
         seconds = max(time.monotonic() - since, 1e-3)
         ages = sorted(self.ages_us)
@@ -90,4 +91,6 @@ class Health:
                 lost_us=acquisition.lost_us,
             ),
             recording=self._recorder.status(),
+            clock=stretch.clock.now() if stretch and not stretch.epoch.ended else None,
+            calibration=protocol.Calibration(**lens.model_dump()) if lens else None,
         )

@@ -31,6 +31,8 @@ class Publisher:
             host_time_us=time.time_ns() // 1000 - age_us,
             age_us=age_us,
             bearing=bearing,
+            bearing_rate=self.lens.bearing_rate(update.box, update.velocity) if self.lens and update.velocity else None,
+            monotonic_us=update.t_us + stretch.clock.offset_us,
             **update._asdict(),
         )
         self.send(message)

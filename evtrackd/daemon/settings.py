@@ -40,6 +40,7 @@ class Settings(BaseModel):
     threads: int | None = Field(None, ge=1, le=256, description="CPU threads for the network")
     rate: float | None = Field(None, description="boxes a second, up to 500; by default one a window, which is 40")
     max_targets: int = Field(16, ge=1, le=256, description="more are refused")
+    forget_after_s: float | None = Field(None, ge=0, description="stop a target that has been lost for this long")
     history_mb: int = Field(192, ge=1, le=65536, description="the ring's size; a million events take 16 MB")
     calibration: Path | None = Field(None, description="a DV, Kalibr or ROS calibration; adds bearings")
     calibration_camera: str | None = Field(None, description="which camera of a calibration that has several")

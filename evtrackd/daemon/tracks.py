@@ -27,9 +27,12 @@ class Track:
     seq: int = -1  # of the last message
     behind: Tracker | None = None  # its own tracker, until it has caught up
     deadline: float = math.inf  # for that, on the monotonic clock
+    forget_after_s: float | None = None
+    lost_since: float | None = None  # on that clock too, since the camera's stands still while it is away
 
     def next(self, update: Update) -> "Track":
         self.latest, self.seq = update, self.seq + 1
+        self.lost_since = (self.lost_since or time.monotonic()) if update.state == "lost" else None
         return self
 
     def status(self) -> TargetStatus:
@@ -74,6 +77,9 @@ class Tracks:
         if rushed and age_s * self._load(1) > LONGEST_RUSH_S:
             raise EvtrackdError("The tracker is too busy to catch up soon; start from now.", "too_slow")
         track = self.catching_up[name] = Track(next(self._ids), update, -1, behind, time.monotonic() + allowed_s)
+        track.forget_after_s = (
+            self._settings.forget_after_s if request.forget_after_s is None else request.forget_after_s
+        )
         if frame is self._history.newest:
             self._take_up(name)
         while rushed and name in self.catching_up:
@@ -107,6 +113,13 @@ class Tracks:
             self._journal("stop", target=name)
         if unfinished:
             self._stopped.append(unfinished)
+
+    def forget_the_long_lost(self) -> None:
+        for name, track in list(self.live.items()):
+            if track.lost_since is None or track.forget_after_s is None or name in self.catching_up:
+                continue
+            if time.monotonic() - track.lost_since >= track.forget_after_s:
+                self.stop(name)
 
     def catch_up_one_step(self, name: str) -> None:
         track = self.catching_up[name]

@@ -73,6 +73,7 @@ class Worker:
             if self.tracks.catching_up and (busy or not self._binner or time.monotonic() < spare_until):
                 self.tracks.catch_up_one_step(next(iter(self.tracks.catching_up)))
                 busy = True
+            self.tracks.forget_the_long_lost()
             self._previews.serve()
             self.recorder.supervise()
             self.health.report()
@@ -143,6 +144,16 @@ class Worker:
             if self._binner and message.state != "stopped":
                 self.health.ages_us.append(message.age_us)
 
+    def _in_camera_time(self, request: protocol.StartRequest) -> protocol.StartRequest:
+        if request.host_time_us is None:
+            return request
+        assert self._stretch and self._history.newest
+        now = self._stretch.clock.now()
+        t_us = now.t_us + request.host_time_us - now.host_time_us
+        if self._history.newest.t_us < t_us <= now.t_us + self._period_us:  # its window has not closed yet
+            t_us = self._history.newest.t_us
+        return request.model_copy(update={"t_us": t_us, "host_time_us": None})
+
     def _is_current(self) -> bool:
         """Whether the newest window is of the epoch that the camera is in."""
         stretch = self._acquisition.stretch
@@ -161,7 +172,7 @@ class Worker:
                 case protocol.StartRequest():
                     if starts_now and not self._is_current():
                         raise EvtrackdError("The camera is delivering no windows; see 'status'.", "no_frames")
-                    reply.set_result(self.tracks.start(request))
+                    reply.set_result(self.tracks.start(self._in_camera_time(request)))
                 case protocol.StopRequest():
                     self.tracks.stop(request.target)
                     reply.set_result(None)

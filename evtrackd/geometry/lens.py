@@ -69,6 +69,18 @@ class Lens(BaseModel):
     def bearing_of_box(self, box: Box) -> tuple[float, float, float] | None:
         return self.bearing(box[0] + box[2] / 2, box[1] + box[3] / 2)
 
+    def bearing_rate(self, box: Box, velocity: tuple[float, float]) -> tuple[float, float, float] | None:
+        """Its change per second, for a box that moves at `velocity` pixels a second."""
+        step_s = 0.5 / (math.hypot(*velocity) + 1)  # half a pixel each way
+        before, after = (
+            self.bearing_of_box((box[0] + velocity[0] * ahead_s, box[1] + velocity[1] * ahead_s, *box[2:]))
+            for ahead_s in (-step_s, step_s)
+        )
+        if not before or not after:
+            return None
+        x, y, z = ((later - earlier) / (2 * step_s) for earlier, later in zip(before, after, strict=True))
+        return x, y, z
+
     def _distort(self, x: Any, y: Any) -> tuple[Any, Any]:
         r2 = x * x + y * y
         if self.model == "equidistant":

@@ -53,7 +53,7 @@ class Circumstances:
         target, parameters, origin = self._target, self._parameters, sighting.origin
         if self.camera_moved or self.is_native(sighting):
             return False
-        if not target.signature.any():  # it has never moved, so only its place is known
+        if not target.anchor.windows:  # it has never been followed, so only its place is known
             return True
         # A box that strayed before it was doubted may have left its target moving anywhere.
         strayed = target.anchor.estimate.frame.t_us < target.last_seen_us

@@ -154,7 +154,11 @@ class Follower:
             request.situation(after),
         )
         features = np.array([value for group in groups for value in group], np.float32)
-        verdict = self._judge.weigh(features, before.verdict.state)
+        # The judge knows runs of a few seconds. Over minutes, slight doubts must not add up to certainty.
+        elapsed_s = (after.frame.t_us - before.estimate.frame.t_us) / 1e6
+        verdict = self._judge.weigh(
+            features, math.exp(-elapsed_s / self._parameters.doubt_memory_s) * before.verdict.state
+        )
         hypothesis = Hypothesis(
             after, verdict, signature, run.background_speed, before.windows + 1, before.rival_belief
         )

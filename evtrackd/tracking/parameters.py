@@ -11,18 +11,19 @@ class Parameters(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     # The judge's belief that a box is on its target.
-    tracking_belief: float = _chance(0.6)  # from here the box may be `tracking`
-    trusted_belief: float = _chance(0.8)  # from here it is the place to fall back to, and may renew the template
+    tracking_belief: float = _chance(0.45)  # from here the box may be `tracking`
+    trusted_belief: float = _chance(0.8)  # from here it is the place and the look to fall back to
     found_belief: float = _chance(0.85)  # from here a candidate is taken for the target
     found_margin: float = _chance(0.45)  # if it leads every other candidate by this much
     hopeless_belief: float = _chance(0.05)  # below this a box is given up
-    showing_chance: float = _chance(0.3)  # that the target makes events in this window; with less it is `coasting`
+    showing_chance: float = _chance(0.2)  # that the target makes events in this window; with less it is `coasting`
     surely_showing_chance: float = _chance(0.9)  # needed where its events have no more structure than noise
 
     rest_after_s: PositiveFloat = 0.15  # unseen for this long in a quiet spot, a target is at rest
     leave_after_s: PositiveFloat = 0.075  # unseen for this long after running into the sensor's edge, it is lost
     give_up_after_s: PositiveFloat = 0.3  # hopeless for this long, it is lost
-    longest_coast_s: PositiveFloat = 1.5  # doubted among events for this long, it is lost
+    longest_coast_s: PositiveFloat = 4.0  # doubted among events for this long, it is lost
+    doubt_memory_s: PositiveFloat = 0.8  # what the judge remembers fades this slowly
     size_memory_s: PositiveFloat = 0.5  # the size to search for follows a shrinking box this slowly
     signature_memory_s: PositiveFloat = 2.5
     drift_sizes_per_s: PositiveFloat = 0.05  # the least by which an unseen target's sigma grows
@@ -39,6 +40,7 @@ class Parameters(BaseModel):
     jerk_memory_s: PositiveFloat = 0.4  # for this long a target is also looked for where the jerk would have put it
 
     refresh_every_s: PositiveFloat = 0.2  # the template
+    refresh_score: float = _chance(0.7)  # the network's own, from which a window may renew it
     refresh_share: float = _chance(0.5)  # of the way to the new look
     first_look_share: float = _chance(0.5)  # kept for ever, so that a box which drifts cannot redefine its target
     poor_density: PositiveFloat = 0.08  # support per pixel, below which a window shows too little for a template

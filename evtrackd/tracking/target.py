@@ -87,7 +87,8 @@ class Target(NamedTuple):
     frame: EventFrame  # the last window that was built upon
     hypothesis: Hypothesis  # the box that is published
     anchor: Hypothesis  # the last that was trusted: the place to fall back to
-    template: Template
+    template: Template  # of what the box is on
+    anchor_template: Template  # as it was then, before any stranger could get into it
     signature: np.ndarray  # of the last few seconds
     whole: CentreBox  # the box when last seen, at its size before anything began to hide it
     last_seen_us: int
@@ -116,7 +117,8 @@ class Target(NamedTuple):
     def request(
         self, hypothesis: Hypothesis, before: EventFrame, situation: Callable[[Estimate], Situation]
     ) -> Request:
-        return Request(self.name, hypothesis, self.template, self.signature, self.whole, before, situation)
+        template = self.template if hypothesis is self.hypothesis and self.state in FOLLOWED else self.anchor_template
+        return Request(self.name, hypothesis, template, self.signature, self.whole, before, situation)
 
     def rivals_among(self, others: list["Target"]) -> list[Hypothesis]:
         """The other targets' boxes, but for those that were started on the same object."""
@@ -136,6 +138,8 @@ class Target(NamedTuple):
         target = self._replace(
             hypothesis=hypothesis,
             anchor=hypothesis if is_trusted else self.anchor,
+            anchor_template=self.template if is_trusted else self.anchor_template,
+            signature=self._learned_signature(parameters, frame, hypothesis),
             believed_us=t_us if belief >= parameters.tracking_belief else self.believed_us,
             hopeful_us=t_us if belief >= parameters.hopeless_belief else self.hopeful_us,
         )
@@ -150,7 +154,9 @@ class Target(NamedTuple):
 
     def found(self, parameters: Parameters, hypothesis: Hypothesis) -> "Target":
         t_us = self.frame.t_us
-        target = self._replace(hypothesis=hypothesis, anchor=hypothesis, believed_us=t_us, hopeful_us=t_us)
+        target = self._replace(
+            hypothesis=hypothesis, anchor=hypothesis, template=self.anchor_template, believed_us=t_us, hopeful_us=t_us
+        )
         return target.after(Observation.FOUND, parameters, self.frame)
 
     def after(self, observation: Observation, parameters: Parameters, frame: EventFrame) -> "Target":
@@ -187,17 +193,21 @@ class Target(NamedTuple):
             return Observation.QUIET
         return Observation.GONE if given_up else Observation.UNSEEN
 
+    def _learned_signature(self, parameters: Parameters, frame: EventFrame, hypothesis: Hypothesis) -> np.ndarray:
+        """In proportion to the belief. A signature that stopped at the first doubt would age, and feed the doubt."""
+        if hypothesis.box.clearance(frame.sums.shape) < EDGE_PX or not stirs(frame, hypothesis.box):
+            return self.signature
+        weight, elapsed_s = hypothesis.verdict.belief * hypothesis.estimate.seen, (frame.t_us - self.frame.t_us) / 1e6
+        kept = math.exp(-weight * elapsed_s / parameters.signature_memory_s)
+        return kept * self.signature + 0.3 * weight * hypothesis.signature
+
     def _seen(self, parameters: Parameters, elapsed_s: float) -> "Target":
         hypothesis, box = self.hypothesis, self.hypothesis.box
         cut_off = box.clearance(self.frame.sums.shape) < EDGE_PX
         shrinking = 0.0 if cut_off else min(elapsed_s / parameters.size_memory_s, 1.0)
         w, h = (max(now, kept + shrinking * (now - kept)) for now, kept in zip(box[2:], self.whole[2:], strict=True))
-        signature = self.signature
-        if hypothesis is self.anchor and not cut_off:
-            signature = math.exp(-elapsed_s / parameters.signature_memory_s) * signature + 0.3 * hypothesis.signature
         return self._replace(
             whole=box._replace(w=w, h=h),
-            signature=signature,
             last_seen_us=self.frame.t_us,
             last_velocity=hypothesis.estimate.velocity,
             sigma=_judged_sigma(hypothesis),

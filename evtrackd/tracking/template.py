@@ -29,7 +29,9 @@ class Template(NamedTuple):
         return cls(kernel, kernel, density, grey, estimate.frame.t_us)
 
     def renewed(self, backend: Backend, parameters: Parameters, estimate: Estimate) -> "Template":
-        """After a window in which the target was surely seen."""
+        """After a window in which the box was followed."""
+        if estimate.seen < parameters.refresh_score:
+            return self
         width, t_us = backend.weights.config.width, estimate.frame.t_us
         events, fused = slice(0, width), slice(width, None)
         if not self.grey and _has_grey(backend, estimate) and len(estimate.trail) >= SETTLING_STEPS:

@@ -66,6 +66,7 @@ class Tracker:
             hypothesis=hypothesis,
             anchor=hypothesis,
             template=template,
+            anchor_template=template,
             signature=unknown,
             whole=estimate.box,
             last_seen_us=frame.t_us,
@@ -126,8 +127,8 @@ class Tracker:
         for target in searched + [target for target in unseen if not self._is_search_due(target)]:
             self.targets[target.name] = target
             yield target.update()
-        for target in self._in_view():  # last, so that no box waits for it
-            if target.frame is frame and target.hypothesis is target.anchor:
+        for target in self.targets.values():  # last, so that no box waits for it
+            if target.frame is frame and target.state in FOLLOWED:
                 template = target.template.renewed(self.backend, self.parameters, target.hypothesis.estimate)
                 self.targets[target.name] = target._replace(template=template)
 

@@ -14,7 +14,7 @@ from helpers import boxes_until, until
 from evtrackd.formats.playback import Playback
 from evtrackd.sources.davis.usb import UDEV_RULE, why_not_open
 
-TESTS = Path(__file__).parent
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(scope="module")
@@ -126,7 +126,7 @@ def test_the_reason_why_a_camera_is_not_seen(tmp_path, monkeypatch):
         (device / name).write_text(f"{value}\n")
     assert "plugged in: 00000335" in why_not_open("1", tmp_path)
     assert UDEV_RULE in why_not_open("00000335", tmp_path)
-    assert UDEV_RULE in (TESTS.parent / "systemd/65-evtrackd.rules").read_text()
+    assert UDEV_RULE in (ROOT / "systemd/65-evtrackd.rules").read_text()
     (node := tmp_path / "dev/bus/usb/002/007").parent.mkdir(parents=True)
     node.touch()
     assert why_not_open(root=tmp_path) is None

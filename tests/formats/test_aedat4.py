@@ -1,4 +1,4 @@
-"""Recordings, box files and settings as users have them."""
+"""Recordings as users have them."""
 
 import aedat
 import dv_processing as dv
@@ -8,12 +8,9 @@ import pytest
 from helpers import CAMERA, cli, make_events, refused, write_packets
 
 from evtrackd import read_frames
-from evtrackd.daemon.settings import load_settings
-from evtrackd.errors import EvtrackdError
 from evtrackd.formats.aedat4 import packets
 from evtrackd.formats.aedat4.container import MAGIC, PACKET_HEAD, Reader, pack_header
 from evtrackd.formats.playback import Playback
-from evtrackd.labels.boxes import BoxRow, read_boxes
 
 
 def sums_by_time(path):
@@ -104,62 +101,6 @@ def test_silent_corruption_and_eventless_files_are_refused(tmp_path):
     garbled = write_packets(tmp_path / "a.aedat4", [make_events(range(0, 90_000, 10), x=30_000)], CAMERA)
     assert "off the sensor" in refused("track", garbled, "--box", "1,1,9,9")
     assert "no events" in refused("track", write_packets(tmp_path / "b.aedat4", []), "--box", "1,1,9,9")
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "t_us,target,x,y,w,h\n50000,car,1.5,2,3,4\n75000,car,,,,",
-        "\ufeffT_US, Target ,X,Y,W,H\r\n\r\n 75000 , car\r\n50000, car, 1.5, 2, 3, 4\r\n,,,,,\r\n",
-        "My labels\n\nt_us;target;x;y;w;h\n50000;car;1,5;2;3;4\n75000;car;0;0;0;0\n",
-        'target\tx\ty\tw\th\tnote\tt_us\n"car"\t1.5\t2\t3\t4\tok\t50000.0\ncar\tnan\tnan\tnan\tnan\t\t75000\n',
-        "t_us  target x   y w h\n# first\n50000 car    1.5 2 3 4\n75000 car\n",
-    ],
-)
-def test_box_files_mean_the_same_however_they_were_saved(tmp_path, text):
-    (tmp_path / "a.csv").write_bytes(text.encode())
-    assert read_boxes(tmp_path / "a.csv") == {
-        "car": [BoxRow(50_000, "car", (1.5, 2, 3, 4)), BoxRow(75_000, "car", None)]
-    }
-
-
-@pytest.mark.parametrize(
-    ("row", "cause"),
-    [
-        ("1.58916E+15,car,1,2,3,4", "every digit"),
-        ("5,car,1,5,2,3,4", "more values than columns"),
-        ("5,car,1,2,-3,4", "w must be"),
-        ("5,car,1,,3,4", "y must be"),
-        ("5,=cmd(),1,2,3,4", "name"),
-        ("1,car,9,9,9,9", "another box"),
-    ],
-)
-def test_a_bad_row_is_named_by_line_and_cause(tmp_path, row, cause):
-    (tmp_path / "a.csv").write_text(f"t_us,target,x,y,w,h\n1,car,1,2,3,4\n{row}\n")
-    with pytest.raises(EvtrackdError, match=f"line 3: .*{cause}"):
-        read_boxes(tmp_path / "a.csv")
-
-
-def test_flags_win_over_variables_which_win_over_the_file(tmp_path):
-    text = '\ufeffrate = 80\r\nsource = "sim"\r\ncamera = "a"\r\nrecord_dir = "takes"\r\n'
-    text += "[davis.biases]\r\nOn = [5, 200]\r\n"
-    (tmp_path / "a.toml").write_bytes(text.encode())
-    variables = {"EVTRACKD_RATE": "100", "EVTRACKD_CAMERA": "b", "EVTRACKD_DAVIS_FRAMES": "false"}
-    settings = load_settings({"rate": "200"}, variables, tmp_path / "a.toml")
-    assert (settings.rate, settings.camera, settings.source, settings.record_dir) == (
-        200,
-        "b",
-        "sim",
-        tmp_path / "takes",
-    )
-    assert (settings.davis.frames, settings.davis.biases) == (False, {"On": (5, 200)})
-
-
-def test_a_mistyped_setting_is_named(tmp_path, monkeypatch):
-    (tmp_path / "a.toml").write_text("[davis]\nframse = true\n")
-    assert "'davis.framse': no such key" in refused("run", "--config", tmp_path / "a.toml")
-    monkeypatch.setenv("EVTRACKD_SORCE", "sim")
-    assert "'sorce': no such key" in refused("run")
 
 
 @pytest.mark.parametrize("jump_us", [300_000_000, 200_000, -1_000_000])
