@@ -12,6 +12,7 @@ from evtrackd.errors import EvtrackdError
 from evtrackd.text import read_text
 
 SEPARATORS = ";\t|, "  # where several would do, the first counts: beside semicolons, a comma is a decimal one
+COMMENT = re.compile(r"#(?!DIV/0|N/A|NAME|NUM|REF|VALUE)")  # a spreadsheet's error is no comment
 
 
 class Row(NamedTuple):
@@ -39,7 +40,7 @@ def read_rows(path: Path, is_first: Callable[[list[str]], bool], context: int = 
         return
     for number, line in enumerate(lines[start:], start + 1):
         cells = _split(line, separator)
-        if any(cells) and not cells[0].startswith("#"):
+        if any(cells) and not COMMENT.match(cells[0]):
             yield Row(number, cells, separator)
 
 

@@ -112,15 +112,13 @@ def vicon(path, names, axes, *rows):
 
 def test_vicon_columns_are_found_by_their_headers(tmp_path):
     usual = vicon(tmp_path / "a.csv", ",,A:M,,,A:N,,", "Frame,Sub Frame,X,Y,Z,X,Y,Z", "1,0,1,2,3,4,5,6", "2,0,1,2,3,,,")
-    turned = vicon(
-        tmp_path / "b.csv", ",,A:N,,,A:M,,", "Z,Y,X,Z,Y,X,Sub Frame,Frame", "6,5,4,3,2,1,0,1", ",,,3,2,1,0,2"
-    )
+    turned = vicon(tmp_path / "b.csv", "A:N,A:M,A:N,A:M,A:N,A:M,", "Z,Z,Y,Y,X,X,Frame", "6,3,5,2,4,1,1", ",3,,2,,1,2")
     for path in (usual, turned):
         take = read_take(path)
         assert take.body("A").points[0].ravel() == pytest.approx(np.arange(1, 7) / 1000) and take.rate == 100
-    torn = vicon(tmp_path / "c.csv", ",A:M,A:N,,,,", "Frame,X,X,Y,Y,Z,Z", "1,1,4,2,5,3,6", "2,1,4,2,5,3,6")
-    with pytest.raises(EvtrackdError, match="side by side"):
-        read_take(torn)
+    rows = "6,5,4,3,2,1,0,1", "6,5,4,3,2,1,0,2"
+    with pytest.raises(EvtrackdError, match="columns were moved"):
+        read_take(vicon(tmp_path / "c.csv", ",,A:M,,,A:N,,", "Z,Y,X,Z,Y,X,Sub Frame,Frame", *rows))
 
 
 def test_exports_that_hold_no_markers_are_named(tmp_path):

@@ -24,6 +24,8 @@ def read_vicon(path: Path) -> tuple[float, list[str], np.ndarray]:
         raise EvtrackdError(f"{path} is neither .c3d nor a Vicon CSV export with a Trajectories section.")
     row, frames = header[-1], {}
     try:
+        if len(header) < HEADER_ROWS:
+            raise ValueError("the header needs rows of the rate, marker names, axes and units")
         _, rate, names, axes, units = header
         markers, numbering = _markers(names, axes), [cell.lower() for cell in axes.cells].index("frame")
         columns = [column for marker in markers.values() for column in marker]
@@ -50,15 +52,15 @@ def _section(cells: list[str]) -> str | None:
 
 
 def _markers(names: Row, axes: Row) -> dict[str, list[int]]:
-    """Each marker's columns for X, Y and Z. Its name stands over one of three neighbouring columns, or over each."""
+    """Each marker's columns for X, Y and Z. Its name stands over the first of them, or over each."""
     columns = [column for column, axis in enumerate(axes.cells) if axis.upper() in ("X", "Y", "Z")]
     written = [names.cells[column] if column < len(names.cells) else "" for column in columns]
     if not all(written):
-        triples = [columns[at : at + 3] for at in range(0, len(columns), 3)]
-        named = [set(written[at : at + 3]) - {""} for at in range(0, len(columns), 3)]
-        if any(len(name) != 1 for name in named) or any(triple[-1] - triple[0] != 2 for triple in triples):
-            raise ValueError("a marker's X, Y and Z must stand side by side under its name")
-        written = [name for [name] in named for _ in range(3)]
+        # Once columns have been moved, nothing says whether the row of names was moved with them.
+        order = "".join(axes.cells[column].upper() for column in columns)
+        if order != "XYZ" * (len(columns) // 3) or not all(written[::3]) or any(written[1::3] + written[2::3]):
+            raise ValueError("its columns were moved; each marker needs X, Y and Z in that order, with its name over X")
+        written = [name for name in written[::3] for _ in range(3)]
     markers: dict[str, dict[str, int]] = defaultdict(dict)
     for name, column in zip(written, columns, strict=True):
         markers[name].setdefault(axes.cells[column].upper(), column)
