@@ -13,8 +13,8 @@ class Parameters(BaseModel):
     # The judge's belief that a box is on its target.
     tracking_belief: float = _chance(0.45)  # from here the box may be `tracking`
     trusted_belief: float = _chance(0.8)  # from here it is the place and the look to fall back to
-    found_belief: float = _chance(0.85)  # from here a candidate is taken for the target
-    found_margin: float = _chance(0.45)  # if it leads every other candidate by this much
+    found_belief: float = _chance(0.72)  # from here a candidate is taken for the target
+    found_margin: float = _chance(0.35)  # if it leads every other candidate by this much
     hopeless_belief: float = _chance(0.05)  # below this a box is given up
     showing_chance: float = _chance(0.2)  # that the target makes events in this window; with less it is `coasting`
     surely_showing_chance: float = _chance(0.9)  # needed where its events have no more structure than noise
