@@ -56,7 +56,7 @@ class Circumstances:
         if not target.anchor.windows:  # it has never been followed, so only its place is known
             return True
         # A box that strayed before it was doubted may have left its target moving anywhere.
-        strayed = target.anchor.estimate.frame.t_us < target.last_seen_us
+        strayed = target.whole.distance(target.anchor.box) > target.whole.size / 2
         if strayed or self.time_broke or sighting.has_met:
             return False
         is_far = origin.distance(target.anchor.box) > parameters.reach_sizes * target.whole.size

@@ -14,7 +14,8 @@ class Parameters(BaseModel):
     tracking_belief: float = _chance(0.45)  # from here the box may be `tracking`
     trusted_belief: float = _chance(0.8)  # from here it is the place and the look to fall back to
     found_belief: float = _chance(0.72)  # from here a candidate is taken for the target
-    found_margin: float = _chance(0.35)  # if it leads every other candidate by this much
+    found_anywhere_belief: float = _chance(0.85)  # or from here, if a break or a moving camera lets it be anywhere
+    found_odds_ratio: PositiveFloat = 6.0  # and if its odds are this many times those of every other candidate
     hopeless_belief: float = _chance(0.05)  # below this a box is given up
     showing_chance: float = _chance(0.2)  # that the target makes events in this window; with less it is `coasting`
     surely_showing_chance: float = _chance(0.9)  # needed where its events have no more structure than noise
@@ -23,7 +24,7 @@ class Parameters(BaseModel):
     leave_after_s: PositiveFloat = 0.075  # unseen for this long after running into the sensor's edge, it is lost
     give_up_after_s: PositiveFloat = 0.3  # hopeless for this long, it is lost
     longest_coast_s: PositiveFloat = 4.0  # doubted among events for this long, it is lost
-    doubt_memory_s: PositiveFloat = 0.8  # what the judge remembers fades this slowly
+    doubt_memory_s: PositiveFloat = 1.5  # what the judge remembers fades this slowly
     size_memory_s: PositiveFloat = 0.5  # the size to search for follows a shrinking box this slowly
     signature_memory_s: PositiveFloat = 2.5
     drift_sizes_per_s: PositiveFloat = 0.05  # the least by which an unseen target's sigma grows

@@ -137,8 +137,11 @@ class _Candidates:
             return belief >= parameters.tracking_belief
         trial = parameters.trial_after_break_windows if self._around.time_broke else parameters.shortest_trial_windows
         was_carried = jerk is not None and hypothesis.box.iou(jerk) > SAME_OBJECT_IOU
-        leads = was_carried or belief - hypothesis.rival_belief >= parameters.found_margin
-        return hypothesis.windows >= trial and belief >= parameters.found_belief and leads
+        rival = hypothesis.rival_belief
+        leads = was_carried or belief * (1 - rival) >= parameters.found_odds_ratio * rival * (1 - belief)
+        is_anywhere = self._around.time_broke or (self._around.camera_moved and not was_carried)
+        needed = parameters.found_anywhere_belief if is_anywhere else parameters.found_belief
+        return hypothesis.windows >= trial and belief >= needed and leads
 
     def _yields_to_own_box(self, hypothesis: Hypothesis) -> bool:
         return self._holds_on and hypothesis.verdict.belief <= self._target.hypothesis.verdict.belief
