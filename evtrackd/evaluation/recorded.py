@@ -47,7 +47,8 @@ def score_tracker(tracker: Tracker, sequences: Iterable[Sequence], protocol: str
         runs = [_run(sequence, protocol, truth[at:], known[at:], tracks[at]) for at, _ in begins]
         if not runs:
             states = _run(sequence, protocol, truth[passed[0] :], known[passed[0] :], tracks[passed[0]]).states
-            runs = [_one_pass(sequence, protocol, first, guess)._replace(states=states)]
+            group = str(sequence.recording) if starts > 1 else sequence.name
+            runs = [_one_pass(sequence, protocol, first, guess)._replace(group=group, states=states)]
         report.add(sequence.name, sequence.attributes, runs)
     return _not_empty(report)
 

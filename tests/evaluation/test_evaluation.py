@@ -117,6 +117,18 @@ def test_runs_start_every_half_second_and_count_wrong_and_shy_windows(scene, tmp
     assert scores(moved, "--starts", 1)["mean"]["wrong"] == pytest.approx(100 * 40 / 118, abs=3)
 
 
+def test_a_target_too_brief_for_many_starts_weighs_one_run_of_its_recording(scene, tmp_path):
+    (tmp_path / "events.aedat4").symlink_to(scene / "events.aedat4")
+    rows = read_boxes(scene / "labels.csv")["target1"]
+    brief = [row._replace(target="brief", box=(5 + 30 * at, 5, 9, 9)) for at, row in enumerate(rows[:6])]
+    with (tmp_path / "labels.csv").open("w") as file:
+        write_labels(file, rows + brief)
+    result = scores(tmp_path)
+    low, high = sorted(each["AUC"] for each in result["sequences"].values())
+    assert result["runs"] == 7 and high - low > 20
+    assert result["mean"]["AUC"] == pytest.approx((low + 6 * high) / 7)
+
+
 @pytest.mark.parametrize("starts", [1, 16])
 def test_the_trackers_own_filled_boxes_are_never_the_truth(scene, tmp_path, starts):
     def keys_elsewhere(at, row):
