@@ -38,16 +38,15 @@ gpu-check: $(SETUP)
 	$(PYTHON) -m pytest $(GPU_TESTS)
 	$(EVTRACKD) bench cuda
 
-# Both models train side by side, from the shipped weights: one alone leaves the GPU waiting for Python.
+# Both models train side by side, from the shipped weights, on 16 cores.
 # Each call is one slice; repeat it until both say "Done".
 OUT ?= runs
-MINUTES ?= 19
-SLICE ?= 7
+MINUTES ?= 21
+SLICE ?= 9
 DEVICE ?= cuda
-WORKERS ?= 6
-TRAIN = $(EVTRACKD) train --device $(DEVICE) --minutes $(MINUTES) --slice-minutes $(SLICE) --workers $(WORKERS) --threads 1 --seed 10
-SMALL ?= --set batch=96 --set learning_rate=2e-3 --set cool_down=0.8 --set samples_per_clip=480
-LARGE ?= --set batch=64 --set samples_per_clip=160
+TRAIN = $(EVTRACKD) train --device $(DEVICE) --slice-minutes $(SLICE) --threads 1 --seed 23
+SMALL ?= --minutes $(MINUTES) --workers 12 --set batch=128 --set learning_rate=2.5e-3 --set cool_down=0.8 --set samples_per_clip=600 --set judge_scenes=0
+LARGE ?= --minutes $$(($(MINUTES) - 4)) --workers 2 --set batch=64 --set passes=1 --set samples_per_clip=400 --set judge_scenes=60
 
 gpu-train: $(SETUP)
 	$(TRAIN) --recipe danet-s --init danet-s $(SMALL) --out $(OUT)/danet-s.safetensors & small=$$!; \

@@ -20,6 +20,7 @@ from evtrackd.simulation.datasets import write_scene
 from evtrackd.simulation.grey_camera import GreyModel
 from evtrackd.simulation.scripts import demo_scene
 from evtrackd.simulation.sensor import SensorModel
+from evtrackd.training.experience import Supply, batches
 from evtrackd.training.trainer import Trainer
 
 CAMERA = Camera("test", 346, 260)
@@ -91,10 +92,12 @@ def write_demo_scene(folder, seconds):
     return folder
 
 
-def trainer_for(config, recipe, clips):
+def trained(config, recipe, clips, steps, progress=0.1):
+    """A new network after so many steps, and their losses."""
     torch.manual_seed(0)
-    rng = np.random.default_rng(0)
-    return Trainer(DANet(config), recipe, lambda: clips[rng.integers(len(clips))], rng)
+    trainer = Trainer(DANet(config), recipe)
+    stream = batches(trainer.network, recipe, Supply(lambda index: clips[index % len(clips)], range(10**6), 0))
+    return trainer.network, [trainer.step(next(stream), progress)[0] for _ in range(steps)]
 
 
 def until(condition, seconds=20):

@@ -42,7 +42,7 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
     length = parser.add_mutually_exclusive_group()
     length.add_argument("--steps", type=options.count, help="in place of the recipe's")
     length.add_argument("--minutes", type=options.positive, help="fit the whole schedule into this time")
-    parser.add_argument("--workers", type=options.whole, default=0, help="processes that make clips (none)")
+    parser.add_argument("--workers", type=options.whole, default=0, help="processes that make clips and crops (none)")
     parser.add_argument("--threads", type=options.count, help="CPU threads for the network")
     options.from_environment(parser, "--device", "auto", help="auto, cuda or cpu")
 

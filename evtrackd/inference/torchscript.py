@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from evtrackd.danet.weights import Weights
 from evtrackd.inference.backend import Answer, Question
+from evtrackd.inference.cuda_graphs import captured
 from evtrackd.inference.graphs import Embed, Step
 
 CUDA_BATCHES = (1, 2, 4, 8, 16)
@@ -110,9 +111,9 @@ class _Frozen:
             warnings.simplefilter("ignore")  # TorchScript is deprecated, which users can do nothing about
             self._module = torch.jit.freeze(torch.jit.trace(module.eval(), inputs, check_trace=False))
         self._inputs, cuda = inputs, inputs[0].is_cuda
-        self._output = self._run()
+        self._graph: torch.cuda.CUDAGraph | None
+        self._graph, self._output = captured(self._run) if cuda else (None, self._run())
         self._host_output = torch.zeros(self._output.shape, pin_memory=cuda)
-        self._graph = self._capture() if cuda else None
 
     @torch.no_grad()
     def __call__(self, rows: int) -> np.ndarray:
@@ -127,16 +128,3 @@ class _Frozen:
         # The profiling executor would recompile during the first few calls, which a robot feels as stalls.
         with torch.jit.optimized_execution(False):
             return self._module(*self._inputs)
-
-    def _capture(self) -> torch.cuda.CUDAGraph:
-        stream = torch.cuda.Stream()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
-            for _ in range(3):  # cuDNN and cuBLAS allocate on first use, which a capture forbids
-                self._run()
-        torch.cuda.current_stream().wait_stream(stream)
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
-            self._output = self._run()
-        graph.replay()
-        return graph

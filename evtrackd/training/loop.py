@@ -6,6 +6,7 @@ import logging
 import os
 import time
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -19,8 +20,8 @@ from evtrackd.danet.network import DANet
 from evtrackd.danet.weights import open_weights, parse_config, save_weights
 from evtrackd.errors import EvtrackdError
 from evtrackd.training.clips import Clip
+from evtrackd.training.experience import Supply, batches
 from evtrackd.training.first_weights import first_network
-from evtrackd.training.pool import FIRST_FILL, ClipPool
 from evtrackd.training.recipes import Recipe
 from evtrackd.training.trainer import Trainer
 
@@ -51,7 +52,6 @@ class Run:
 class Progress:
     step: int = 0
     seconds: float = 0.0
-    clips: int = 0
 
     def share_of(self, run: Run) -> float:
         return self.seconds / 60 / run.minutes if run.minutes else self.step / run.recipe.steps
@@ -65,49 +65,42 @@ def train(run: Run, make_clip: Callable[[ModelConfig, int], Clip]) -> Progress:
     run.out.parent.mkdir(parents=True, exist_ok=True)
     rank, ranks, device = _join_ranks(run.device)
     torch.manual_seed(run.seed)
+    torch.backends.cudnn.benchmark = True  # every step has the same shapes
     network = first_network(run.config, run.init, run.recipe.imagenet and not run.checkpoint.exists())
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     average = copy.deepcopy(network)
     saved = torch.load(run.checkpoint, device, weights_only=True) if run.checkpoint.exists() else None
     if saved and parse_config(saved["config"]) != run.config:
         raise EvtrackdError(f"{run.checkpoint} belongs to another network; choose another --out.")
-    progress = Progress(**saved["progress"]) if saved else Progress()
+    progress = Progress(saved["progress"]["step"], saved["progress"]["seconds"]) if saved else Progress()
     if progress.share_of(run) >= 1:
         log.info("%s is already trained", run.out)
         return progress
 
-    rng = np.random.default_rng([run.seed, rank, progress.step])
-    numbers = range(progress.clips * ranks + rank, 2**62, ranks)
-    pool = ClipPool(functools.partial(make_clip, run.config), numbers, run.workers, rng)
-    samples_per_step = run.recipe.batch * run.recipe.unroll
-    pool.refresh_to(FIRST_FILL)
-    trainer = Trainer(network, run.recipe, pool.draw, rng)
+    trainer = Trainer(network, run.recipe)
     parts: list[torch.nn.Module | torch.optim.Optimizer] = [network, average, *trainer.optimizers]
     for part, state in zip(parts, saved["parts"], strict=True) if saved else ():
         part.load_state_dict(state)
-
-    first_step, first_clip, recent = progress.step, progress.clips, []
-    last_tick = last_save = time.monotonic()
-    leaving = False
-    while not leaving:
-        recent.append(trainer.step(progress.share_of(run)))
-        progress.step += 1
-        blend = get_ema_multi_avg_fn(1 - max(AVERAGE_SHARE, 8 / (progress.step + 7)))
-        blend(_floats(average), _floats(network), progress.step)
-        pool.refresh_to(FIRST_FILL + (progress.step - first_step) * samples_per_step // run.recipe.samples_per_clip)
-        now = time.monotonic()
-        elapsed, slice_over = _as_rank_zero_sees([now - last_tick, now > slice_ends], device)
-        progress.seconds, progress.clips, last_tick = progress.seconds + elapsed, first_clip + pool.made, now
-        leaving = bool(slice_over) or progress.share_of(run) >= 1
-        if rank == 0 and (leaving or now - last_save > CHECKPOINT_EVERY_S):
-            log.info(
-                "%3.0f%%  step %d  loss %.3f  IoU %.3f",
-                100 * progress.share_of(run),
-                progress.step,
-                *np.mean(recent, 0),
-            )
-            _save(run, progress, average, [part.state_dict() for part in parts], ranks)
-            last_save, recent = now, []
+    clip_numbers = range(progress.step * 2**32 + rank, 2**62, ranks)  # so a resumed run gets fresh ones
+    supply = Supply(functools.partial(make_clip, run.config), clip_numbers, run.seed, run.workers)
+    averages, weights = _floats(average), _floats(network)
+    recent, last_tick, last_save = [], None, time.monotonic()
+    with closing(batches(network, run.recipe, supply)) as stream:
+        for batch in stream:
+            recent.append(trainer.step(batch, progress.share_of(run)))
+            progress.step += 1
+            get_ema_multi_avg_fn(1 - max(AVERAGE_SHARE, 8 / (progress.step + 7)))(averages, weights, progress.step)
+            now = time.monotonic()
+            elapsed, slice_over = _as_rank_zero_sees([now - (last_tick or now), now > slice_ends], device)
+            progress.seconds, last_tick = progress.seconds + elapsed, now
+            leaving = bool(slice_over) or progress.share_of(run) >= 1
+            if rank == 0 and (leaving or now - last_save > CHECKPOINT_EVERY_S):
+                share = 100 * progress.share_of(run)
+                log.info("%3.0f%%  step %d  loss %.3f  IoU %.3f", share, progress.step, *np.mean(recent, 0))
+                _save(run, progress, average, [part.state_dict() for part in parts], ranks)
+                last_save, recent = now, []
+            if leaving:
+                break
     if distributed.is_initialized():
         distributed.destroy_process_group()
     return progress

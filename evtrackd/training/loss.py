@@ -7,8 +7,7 @@ from torch.nn import functional
 from evtrackd.danet.hints import SHAPE
 from evtrackd.danet.network import DANet, Prediction
 from evtrackd.training.recipes import Recipe
-
-IN_CROP, ACTIVE = 4, 5  # the columns of `Rollout.truth` after the box
+from evtrackd.training.rollouts import ACTIVE, IN_CROP, SEEING_IOU
 
 
 def overlaps(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
@@ -62,9 +61,11 @@ def silhouette_loss(logits: Tensor, silhouettes: Tensor, in_crop: Tensor) -> Ten
     )
 
 
-def signature_loss(signatures: Tensor, references: Tensor, same: Tensor) -> Tensor:
-    """`references` (batch x objects x size) come from other roll-outs; `same` is 1, 0, or -1 to leave a pair out."""
+def signature_loss(signatures: Tensor, references: Tensor, kinship: Tensor, truth: Tensor, overlap: Tensor) -> Tensor:
+    """`references` and `kinship` are those of `Rollout.known_signatures`."""
     logits = 10 * ((references * signatures[:, None]).sum(2) - 0.5)
+    sees, astray = ((truth[:, ACTIVE] > 0) & (overlap > SEEING_IOU))[:, None], (overlap == 0)[:, None]
+    same, different = sees & (kinship > 0), (sees & (kinship < 0)) | (astray & (kinship > 0))
     # Each sample's one true pair weighs as much as all its false ones.
-    weights = (same == 1) + (same == 0) / (same == 0).sum(1, keepdim=True).clamp(min=1)
-    return functional.binary_cross_entropy_with_logits(logits, same.relu(), weights, reduction="sum") / len(same)
+    weights = same + different / different.sum(1, keepdim=True).clamp(min=1)
+    return functional.binary_cross_entropy_with_logits(logits, same.float(), weights, reduction="sum") / len(same)

@@ -14,6 +14,7 @@ class Recipe(BaseModel):
     steps: int = Field(29_000, ge=1)
     batch: int = Field(16, ge=2)  # roll-outs in a step, per process
     unroll: int = Field(4, ge=1, le=8)  # windows of each; gradients flow back through the memory
+    passes: int = Field(2, ge=1)  # times that each of those windows is learnt from
     optimizer: Literal["muon", "sgd"] = "muon"
     learning_rate: float = Field(3e-3, gt=0)
     weight_decay: float = Field(0.03, ge=0)
@@ -26,7 +27,7 @@ class Recipe(BaseModel):
     search_share: float = Field(0.3, ge=0, le=1)  # of roll-outs, which are much the shorter kind
     simulated_share: float = Field(0.25, ge=0, le=1)  # of the clips, when there are recordings too
     keep_statistics: bool = False  # of batch normalisation, which a few recordings would pull far off
-    samples_per_clip: int = Field(400, ge=1)
+    samples_per_clip: int = Field(300, ge=1)
     judge_scenes: int = Field(900, ge=0)  # the most that the judge is fitted to at the end
 
     def learning_rate_at(self, progress: float) -> float:
@@ -58,6 +59,7 @@ RECIPES = {
         steps=46_875,
         batch=128,
         unroll=1,
+        passes=1,
         optimizer="sgd",
         learning_rate=8e-2,
         weight_decay=1e-4,

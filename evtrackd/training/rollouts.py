@@ -11,8 +11,10 @@ from evtrackd.inference.backend import Answer
 from evtrackd.tracking.box import CentreBox
 from evtrackd.tracking.estimate import Estimate, SearchCrop, search_side
 from evtrackd.training.clips import TICKS, Clip
+from evtrackd.training.samples import MOST_OBJECTS
 
-MOST_OBJECTS = 8  # in a clip
+IN_CROP, ACTIVE = 4, 5  # the columns of `Rollout.truth` after the box
+SEEING_IOU = 0.5  # from here a box's signature is that of its target
 SEARCH_STEPS = 4  # a search is judged on this many windows
 
 
@@ -101,22 +103,22 @@ class Rollout:
         owners = owner.take(rows, 0, mode="clip").take(columns, 1, mode="clip")
         return (on_sensor & (owners == self.target)).astype(np.float32)
 
-    def advance(self, crop: SearchCrop, answer: Answer, overlap: float) -> None:
-        self.estimate, self.overlap = crop.advance(answer), overlap
+    def advance(self, crop: SearchCrop, answer: Answer) -> None:
+        truth, self.estimate = self.truth(crop), crop.advance(answer)
+        drawn = self.style.drawn(self.clip.boxes[self.tick, self.target])
+        self.overlap = self.estimate.box.iou(drawn) if truth[IN_CROP] else 0.0
         self.steps += 1
-        self.misses = self.misses + 1 if overlap < 0.1 else 0
+        self.misses = self.misses + 1 if self.overlap < 0.1 else 0
+        if truth[ACTIVE] and self.overlap > SEEING_IOU:
+            self.signatures.append(answer.signature.copy())
 
-    def compare(self, signature: np.ndarray, active: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Note this step's signature. Returns the clip's known ones, and whether each should match it."""
-        references = np.zeros((MOST_OBJECTS, len(signature)), np.float32)
-        same = np.full(MOST_OBJECTS, -1, np.float32)
-        sees = active and self.overlap > 0.5
-        if sees:
-            self.signatures.append(signature)
+    def known_signatures(self, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """Of the clip's objects, from other roll-outs; and 1 for this target's, -1 for another's, 0 for none."""
+        references, kinship = np.zeros((MOST_OBJECTS, size), np.float32), np.zeros(MOST_OBJECTS, np.float32)
         for target, reference in self.clip.signatures.items():
-            if sees or (target == self.target and self.overlap == 0):
-                references[target], same[target] = reference / np.linalg.norm(reference), sees and target == self.target
-        return references, same
+            references[target] = reference / np.linalg.norm(reference)
+            kinship[target] = 1 if target == self.target else -1
+        return references, kinship
 
     def leave_signature(self) -> None:
         if len(self.signatures) >= 3:

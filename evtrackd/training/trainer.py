@@ -1,105 +1,69 @@
-"""One optimisation step: roll a batch of targets a few windows forward, and learn from where they went."""
+"""One optimisation step: go through a batch of roll-outs' windows again, and learn where their targets were."""
 
-from collections.abc import Callable
-from pathlib import Path
-
-import numpy as np
 import torch
-from numpy.random import Generator
 from torch import Tensor, distributed
 
 from evtrackd.danet.network import DANet
 from evtrackd.errors import EvtrackdError
-from evtrackd.inference.backend import SIGNATURE, Answer
-from evtrackd.inference.graphs import outputs_of
-from evtrackd.training.clips import Clip
-from evtrackd.training.loss import ACTIVE, IN_CROP, signature_loss, silhouette_loss, tracking_loss
+from evtrackd.inference.cuda_graphs import captured
+from evtrackd.training.loss import signature_loss, silhouette_loss, tracking_loss
 from evtrackd.training.optimizer import build_optimizers
+from evtrackd.training.precision import mixed_precision
 from evtrackd.training.recipes import Recipe
-from evtrackd.training.rollouts import Rollout, start_rollout
-
-ROLLOUTS_PER_SLOT = 6  # more run than fit in a batch, so that one step's samples are unlike the last's
+from evtrackd.training.rollouts import IN_CROP
+from evtrackd.training.samples import ONCE_A_ROUND, Samples, as_input
 
 
 class Trainer:
-    def __init__(self, network: DANet, recipe: Recipe, draw_clip: Callable[[], Clip], rng: Generator) -> None:
-        self.network, self.recipe, self._draw_clip, self._rng = network, recipe, draw_clip, rng
+    def __init__(self, network: DANet, recipe: Recipe) -> None:
+        self.network, self.recipe = network, recipe
         network.train(not recipe.keep_statistics)
         self.optimizers = build_optimizers(network, recipe)
         self._device = next(network.parameters()).device
-        self._rollouts = [self._new_rollout() for _ in range(recipe.batch * ROLLOUTS_PER_SLOT)]
-        # Emulated bfloat16 is many times slower than float32.
-        on_gpu = self._device.type == "cuda"
-        self._mixed = torch.cuda.is_bf16_supported(False) if on_gpu else _cpu_has_bfloat16()
+        self._graph: torch.cuda.CUDAGraph | None = None
 
-    def step(self, progress: float) -> tuple[float, float]:
-        """Returns the loss, and the mean IoU of the roll-outs that were not searches."""
-        slots = self._rng.choice(len(self._rollouts), self.recipe.batch, replace=False)
-        batch = [self._rollouts[slot] for slot in slots]
-        loss = self._roll_out(batch)
+    def step(self, batch: Samples, progress: float) -> tuple[float, float]:
+        """Returns the loss, and the mean IoU where the target was in the crop."""
+        scores = self._replay(batch) if self._device.type == "cuda" else self._find_gradients(batch)
+        self._update(self.recipe.learning_rate_at(progress))
+        loss, overlap = scores.tolist()
+        return loss, overlap
+
+    def _replay(self, batch: Samples) -> Tensor:
+        """Launched one by one, a step's thousands of small kernels would leave the GPU mostly idle."""
+        if self._graph is None:
+            self._batch = {name: samples.clone() for name, samples in batch.items()}
+            self._graph, self._scores = captured(lambda: self._find_gradients(self._batch))
+        else:
+            for name, samples in batch.items():
+                self._batch[name].copy_(samples)
+            self._graph.replay()
+        return self._scores
+
+    def _find_gradients(self, batch: Samples) -> Tensor:
+        losses, overlaps = [], []
+        with mixed_precision(self._device):
+            kernel, memory = self.network.embed(as_input(batch["template"])), as_input(batch["memory"])
+            for window in range(self.recipe.unroll):
+                samples = {name: as_input(batch[name][:, window]) for name in batch if name not in ONCE_A_ROUND}
+                loss, overlap, memory = self._one_window(samples, kernel, memory)
+                losses.append(loss)
+                overlaps.append(overlap)
+        loss = torch.stack(losses).mean()
         self.network.zero_grad()
         loss.backward()
-        self._update(self.recipe.learning_rate_at(progress))
-        for slot, rollout in zip(slots, batch, strict=True):
-            if rollout.is_over(self._rng, self.recipe.unroll):
-                rollout.leave_signature()
-                self._rollouts[slot] = self._new_rollout()
-        return loss.item(), float(np.mean([rollout.overlap for rollout in batch if not rollout.searching] or [0]))
+        return torch.stack([loss.detach(), torch.cat(overlaps).sum() / batch["truth"][..., IN_CROP].sum().clamp(min=1)])
 
-    def _new_rollout(self) -> Rollout:
-        for _ in range(1000):
-            clip, recipe = self._draw_clip(), self.recipe
-            if rollout := start_rollout(self.network.config, self._rng, clip, recipe.search_share, recipe.unroll):
-                return rollout
-        raise EvtrackdError("The training data has no stretch in which a labelled target makes events.")
-
-    def _roll_out(self, batch: list[Rollout]) -> Tensor:
-        losses = []
-        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._mixed):
-            kernel = self.network.embed(self._tensor(np.stack([rollout.template for rollout in batch])))
-            memory = self._tensor(np.stack([rollout.estimate.memory for rollout in batch]))
-            for _ in range(self.recipe.unroll):
-                loss, memory = self._one_step(batch, kernel, memory)
-                losses.append(loss)
-        return torch.stack(losses).mean()
-
-    def _one_step(self, batch: list[Rollout], kernel: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        """The loss and the next memory."""
-        config = self.network.config
-        crops = [rollout.next_crop(config, self._rng) for rollout in batch]
-        inputs = [crop.inputs() for crop in crops]
-        search, hints, cues = (
-            self._tensor(np.stack([getattr(each, name) for each in inputs])) for name in ("search", "hints", "cues")
-        )
-        truth = np.array([rollout.truth(crop) for rollout, crop in zip(batch, crops, strict=True)], np.float32)
-        shapes = np.stack([each.silhouette(crop, 2 * config.cells) for each, crop in zip(batch, crops, strict=True)])
-        loss, ious, *outputs = self._predict_and_score(
-            search, kernel, memory, hints, cues, *map(self._tensor, (truth, shapes))
-        )
-        answers = [Answer.unpack(config, *row) for row in zip(*map(_array, outputs), strict=True)]
-        for rollout, crop, answer, iou in zip(batch, crops, answers, ious.tolist(), strict=True):
-            rollout.advance(crop, answer, iou)
-        row, _, memory = outputs
-        if config.signature_size:
-            active = truth[:, ACTIVE]
-            pairs = [each.compare(one.signature, on) for each, one, on in zip(batch, answers, active, strict=True)]
-            references, same = (self._tensor(np.stack(part)) for part in zip(*pairs, strict=True))
-            loss = loss + 0.5 * signature_loss(row[:, SIGNATURE], references, same)
-        return loss, memory
-
-    def _predict_and_score(
-        self, search: Tensor, kernel: Tensor, memory: Tensor, hints: Tensor, cues: Tensor, truth: Tensor, shapes: Tensor
-    ) -> tuple[Tensor, ...]:
-        """The loss, each sample's IoU, and the network's outputs."""
-        prediction = self.network(search, kernel, memory, hints, cues)
-        loss, ious = tracking_loss(self.network, self.recipe, prediction, truth, hints)
+    def _one_window(self, samples: Samples, kernel: Tensor, memory: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The loss, each sample's IoU, and the next memory."""
+        hints, truth = samples["hints"], samples["truth"]
+        prediction = self.network(samples["search"], kernel, memory, hints, samples["cues"])
+        loss, overlap = tracking_loss(self.network, self.recipe, prediction, truth, hints)
         if prediction.silhouette is not None:
-            loss = loss + silhouette_loss(prediction.silhouette, shapes, truth[:, IN_CROP])
-        return loss, ious, *outputs_of(prediction)
-
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        layout = torch.channels_last if array.ndim == 4 else torch.contiguous_format
-        return torch.from_numpy(array).to(self._device).contiguous(memory_format=layout)
+            loss = loss + silhouette_loss(prediction.silhouette, samples["silhouette"], truth[:, IN_CROP])
+            known = samples["references"], samples["kinship"]
+            loss = loss + 0.5 * signature_loss(prediction.signature, *known, truth, overlap)
+        return loss, overlap, prediction.memory
 
     def _update(self, learning_rate: float) -> None:
         gradients = [weight.grad for weight in self.network.parameters() if weight.grad is not None]
@@ -109,17 +73,9 @@ class Trainer:
             distributed.all_reduce(flat)
             for gradient, mean in zip(gradients, flat.split([g.numel() for g in gradients]), strict=True):
                 gradient.copy_(mean.view(gradient.shape))
-        if not torch.nn.utils.clip_grad_norm_(self.network.parameters(), 2.0).isfinite():
-            raise EvtrackdError("Training diverged; start again with a lower learning rate.")
+        norm = torch.nn.utils.clip_grad_norm_(self.network.parameters(), 2.0)
         for optimizer in self.optimizers:
             optimizer.param_groups[0]["lr"] = learning_rate
             optimizer.step()
-
-
-def _array(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().float().cpu().numpy()
-
-
-def _cpu_has_bfloat16() -> bool:
-    cpuinfo = Path("/proc/cpuinfo")
-    return cpuinfo.exists() and "avx512_bf16" in cpuinfo.read_text()
+        if not norm.isfinite():  # last, since it waits for the GPU
+            raise EvtrackdError("Training diverged; start again with a lower learning rate.")

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import onnxruntime
 import pytest
-from helpers import QUICK, STORED, cli, refused, succeeds, trainer_for
+from helpers import QUICK, STORED, cli, refused, succeeds, trained
 from safetensors.torch import load_file
 
 from evtrackd import Tracker
@@ -27,17 +27,15 @@ def clips():
 
 def test_a_new_network_learns(clips):
     recipe = RECIPES["danet-s"].model_copy(update={"batch": 8, "unroll": 1, "search_share": 0})
-    trainer = trainer_for(ARCHITECTURES["danet-s"], recipe, clips)
-    losses = [trainer.step(0.1)[0] for _ in range(60)]
+    _, losses = trained(ARCHITECTURES["danet-s"], recipe, clips, steps=60)
     assert np.mean(losses[-20:]) < 0.8 * np.mean(losses[:3])
 
 
 def test_the_papers_recipe_takes_a_step(clips):
     recipe = RECIPES["paper"].model_copy(update={"batch": 2})
     assert [recipe.learning_rate_at(at) for at in (0, 0.05, 1)] == pytest.approx([1e-5, 8e-2, 0], abs=3e-6)
-    trainer = trainer_for(ARCHITECTURES["paper"], recipe, clips)
-    trainer.step(0.05)
-    assert trainer.network.head.size[-1].weight.abs().sum() > 0  # it starts at zero
+    network, _ = trained(ARCHITECTURES["paper"], recipe, clips, steps=1, progress=0.05)
+    assert network.head.size[-1].weight.abs().sum() > 0  # it starts at zero
 
 
 def test_a_run_is_seeded_resumes_and_overwrites_nothing(scene, tmp_path):

@@ -19,7 +19,7 @@ from helpers import (
     refused,
     rows_of,
     succeeds,
-    trainer_for,
+    trained,
     until,
     write_packets,
 )
@@ -57,9 +57,9 @@ def clip_for(binning, uses_grey):
 def test_each_variant_trains_and_exports(tmp_path, name):
     config = VARIANTS[name].config(ARCHITECTURES["danet-s"])
     recipe = RECIPES["danet-s"].model_copy(update={"batch": 2, "unroll": 1})
-    trainer = trainer_for(config, recipe, [clip_for(config.binning, config.uses_grey)])
-    assert np.isfinite(trainer.step(0.1)[0])
-    save_weights(trainer.network, tmp_path / "weights")
+    network, [loss] = trained(config, recipe, [clip_for(config.binning, config.uses_grey)], steps=1)
+    assert np.isfinite(loss)
+    save_weights(network, tmp_path / "weights")
     weights = open_weights(tmp_path / "weights")
     step, session = Step(weights.load()).eval(), onnxruntime.InferenceSession(export_onnx(weights)["step.onnx"])
     inputs = {key: torch.rand_like(zeros) for key, zeros in step.example().items()}
