@@ -1,6 +1,6 @@
 # CPU:  docker build -t evtrackd .
 # CUDA: docker build -t evtrackd --build-arg TORCH=cu130 .   (torch's wheels bring the CUDA libraries)
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim
 ARG TORCH=cpu
 
 RUN apt-get update && apt-get install -y --no-install-recommends libatomic1 && rm -rf /var/lib/apt/lists/*

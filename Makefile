@@ -53,8 +53,8 @@ gpu-train: $(SETUP)
 	$(TRAIN) --recipe danet --init danet $(LARGE) --out $(OUT)/danet.safetensors; large=$$?; \
 	wait $$small && exit $$large
 
-.venv/ready: pyproject.toml constraints.txt
-	python3 -m venv .venv
+.venv/ready: pyproject.toml constraints.txt .python-version
+	python$(shell cat .python-version) -m venv --clear .venv
 	.venv/bin/python -m pip install --quiet -c constraints.txt -e '.[dev]'
 	touch $@
 

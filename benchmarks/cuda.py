@@ -11,7 +11,7 @@ def measure(model: str, device: str, steps: int) -> None:
     from eager import eager_twin
 
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False  # the baseline is true fp32
-    shots, tracker = busy_shots(steps), Tracker(model, device, runtime="torchscript")
+    shots, tracker = busy_shots(steps), Tracker(model, device, runtime="torch")
     scene = as_frames(shots), shots[0].boxes[0]
     contenders = {"one": track_of(tracker, *scene), "eager": track_of(eager_twin(tracker), *scene)}
     ms = side_by_side(contenders | {"sixteen": track_of(tracker, *scene, targets=16)}, steps)

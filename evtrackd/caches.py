@@ -6,13 +6,12 @@ import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import platformdirs
 from numba.core.caching import FunctionCache
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 DIGEST_BYTES = 32
 
 
@@ -32,7 +31,7 @@ def remember(name: str, data: bytes) -> None:
             os.replace(Path(scratch, name), folder / name)
 
 
-def compiled(**options: Any) -> Callable[[Function], Function]:
+def compiled[Function: Callable[..., Any]](**options: Any) -> Callable[[Function], Function]:
     """numba.njit without the GIL, and with a cache that is checked: numba's own would run damaged machine code.
 
     The tracker's kernels that divide must say `fastmath=False`, or they inherit their caller's. Fast division rounds

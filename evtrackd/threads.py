@@ -4,13 +4,11 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
-def in_parallel(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+def in_parallel[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Iterator[Result]:
     """In order. Unlike an executor's `map`, it takes the items only as it needs them."""
     pool, coming = ThreadPoolExecutor(threads), deque[Future[Result]]()
     try:
@@ -24,7 +22,7 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item], threa
         pool.shutdown(cancel_futures=True)
 
 
-def read_ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
+def read_ahead[Item](items: Iterator[Item]) -> Generator[Item, None, None]:
     """The same items, made by another thread a few ahead of their use. An error comes in its turn."""
     for found in in_parallel(lambda _: list(itertools.islice(items, 1)), itertools.count(), threads=1):
         if not found:

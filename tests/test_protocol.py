@@ -101,7 +101,7 @@ def test_every_error_code_and_setting_is_documented():
     [
         ("from evtrackd import Client; import evtrackd.cli.operate", {"torch", "dv_processing", "numpy"}),
         (
-            "import evtrackd.cli.train, evtrackd.cli.evaluate, evtrackd.inference.torchscript",
+            "import evtrackd.cli.train, evtrackd.cli.evaluate, evtrackd.inference.pytorch",
             {"dv_processing", "onnxruntime"},
         ),
     ],

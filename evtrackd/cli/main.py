@@ -34,7 +34,7 @@ COMMANDS = {
     "label": ("label", "make labels from motion capture"),
     "simulate": ("simulate", "write labelled sequences, from scenes or from a video"),
     "train": ("train", "train or fine-tune a model"),
-    "fit": ("train", "fit a model's judge and thresholds again"),
+    "fit": ("train", "fit a model's judge, thresholds and int8 ranges again"),
     "eval": ("evaluate", "score a model on labelled sequences"),
     "stats": ("evaluate", "plot a dataset's box centres, aspect ratios and event rates"),
     "study": ("study", "train and score variants of the network"),
@@ -71,6 +71,11 @@ def main(argv: list[str] | None = None) -> int:
         return _run(argv, log)
     except ModuleNotFoundError as error:
         log.error("%s", not_installed(error))
+        return 1
+    except SyntaxError:
+        if sys.version_info >= (3, 12):
+            raise
+        log.error("On this Python only the clients run; the tracker needs Python 3.14 and the full install.")
         return 1
 
 

@@ -73,7 +73,7 @@ def add_weights_option(parser: argparse.ArgumentParser) -> None:
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     add_weights_option(parser)
     from_environment(parser, "--device", "auto", help="auto, cuda or cpu")
-    from_environment(parser, "--runtime", "auto", help="auto, onnx or torchscript")
+    from_environment(parser, "--runtime", "auto", help="auto, onnx or torch")
     from_environment(parser, "--threads", None, type=count, help="CPU threads for the network")
 
 

@@ -38,7 +38,7 @@ def study(arguments: argparse.Namespace) -> None:
             )
             loop.train(run, clips)
             finish(run, [])
-            tracker = Tracker(run.out, run.device, arguments.threads, "torchscript")
+            tracker = Tracker(run.out, run.device, arguments.threads, "torch")
             report = (
                 score_tracker(tracker, sequences[: arguments.sequences], "present", MOST_STARTS)
                 if sequences

@@ -56,7 +56,7 @@ class Scout:
             while self._waiting:
                 self._waiting.pop()[0].set_result(movers)
         while self._waiting and time.monotonic() > self._waiting[0][1]:
-            error = EvtrackdError("The targets leave no time to look for movers.", "too_slow")
+            error = EvtrackdError("The daemon has had no spare time to look for movers; try again.", "too_slow")
             self._waiting.pop(0)[0].set_exception(error)
 
     def _is_up_to_date(self) -> bool:

@@ -1,6 +1,6 @@
 """The daemon's settings: from flags, then EVTRACKD_* variables, then a TOML file."""
 
-import sys
+import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -19,11 +19,6 @@ from evtrackd.sources.source import Source
 from evtrackd.text import read_text
 from evtrackd.tracking.limits import MAX_TARGETS, AutoLimits
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
 NOT_SETTINGS = {"config", "key", "timeout", "test_data"}  # variables that other commands and the tests read
 
 
@@ -36,7 +31,7 @@ class Settings(RosSettings, AutoLimits):
     stream: str = Field(DEFAULT_STREAM, description="where to publish boxes")
     model: str = Field("auto", description="auto, danet-s, danet or a weights file")
     device: Literal["auto", "cuda", "cpu"] = Field("auto", description="auto, cuda or cpu")
-    runtime: Literal["auto", "onnx", "torchscript"] = Field("auto", description="auto, onnx or torchscript")
+    runtime: Literal["auto", "onnx", "torch", "torchscript"] = Field("auto", description="auto, onnx or torch")
     threads: int | None = Field(None, ge=1, le=256, description="CPU threads for the network")
     rate: float | None = Field(None, description="boxes a second, up to 500; by default one a window, which is 40")
     max_targets: int = Field(MAX_TARGETS, ge=1, le=256, description="more are refused")

@@ -5,7 +5,6 @@ A timestamp that jumps is judged by the events after it, so it waits for them. P
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, repeat
-from typing import TypeVar
 
 import numpy as np
 
@@ -23,10 +22,8 @@ UNKNOWN = -(2**62)
 # How many more events may come.
 MORE, PAUSE, END = range(3)
 
-Chunk = TypeVar("Chunk")
 
-
-def with_outlooks(chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk | np.ndarray, int]]:
+def with_outlooks[Chunk](chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk | np.ndarray, int]]:
     """A recording's chunks, and then an empty one that ends it."""
     return chain(zip(chunks, repeat(MORE)), [(np.empty(0, EVENT), END)])
 

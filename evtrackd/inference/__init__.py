@@ -1,1 +1,1 @@
-"""Runs DANet on ONNX Runtime or TorchScript behind one protocol."""
+"""Runs DANet on ONNX Runtime or torch behind one protocol."""

@@ -12,6 +12,7 @@ from evtrackd.inference.backend import Backend
 log = logging.getLogger(__name__)
 
 AUTO_MODEL = "danet-s"  # a fixed choice on every device: the shipped model that scores highest
+RENAMED_RUNTIMES = {"torchscript": "torch"}  # stored settings and sessions hold the old name
 NO_DRIVER = "there is no NVIDIA driver"
 
 
@@ -51,29 +52,30 @@ def choose_weights(model: str | os.PathLike[str]) -> Weights:
 
 
 def open_backend(model: str | os.PathLike[str], device: str, threads: int | None, runtime: str = "auto") -> Backend:
-    if runtime not in ("auto", "onnx", "torchscript") or (runtime, device) == ("onnx", "cuda"):
-        raise EvtrackdError(f"The runtime must be auto, torchscript or (on a CPU) onnx, not '{runtime}'.")
+    runtime = RENAMED_RUNTIMES.get(runtime, runtime)
+    if runtime not in ("auto", "onnx", "torch") or (runtime, device) == ("onnx", "cuda"):
+        raise EvtrackdError(f"The runtime must be auto, torch or (on a CPU) onnx, not '{runtime}'.")
     if threads is not None and threads < 1:
         raise EvtrackdError(f"threads must be 1 or more, not {threads}.")
     weights, cores = choose_weights(model), min(len(os.sched_getaffinity(0)), 4)
     if resolve_device("cpu" if (runtime, device) == ("onnx", "auto") else device) == "cuda":
         try:
-            return _torchscript(weights, "cuda", 1)  # it runs every graph once
+            return _torch(weights, "cuda", 1)  # it runs every graph once
         except RuntimeError as error:
             if device == "cuda":
                 raise EvtrackdError(f"The model does not run on the GPU: {_first_line(error)}.") from None
             log.warning("Using the CPU, since the model does not run on the GPU (%s).", _first_line(error))
-    if runtime == "torchscript":
-        return _torchscript(weights, "cpu", threads or (1 if weights.config.backbone == "compact" else cores))
+    if runtime == "torch":
+        return _torch(weights, "cpu", threads or (1 if weights.config.backbone == "compact" else cores))
     from evtrackd.inference.onnx import OnnxBackend
 
     return OnnxBackend(weights, threads or cores)
 
 
-def _torchscript(weights: Weights, device: str, threads: int) -> Backend:
-    from evtrackd.inference.torchscript import TorchScriptBackend
+def _torch(weights: Weights, device: str, threads: int) -> Backend:
+    from evtrackd.inference.pytorch import TorchBackend
 
-    return TorchScriptBackend(weights, device, threads)
+    return TorchBackend(weights, device, threads)
 
 
 def _first_line(error: Exception) -> str:

@@ -1,14 +1,11 @@
 """Records a piece of GPU work once, so that it can be run again without Python launching each kernel."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 
-Result = TypeVar("Result")
 
-
-def captured(work: Callable[[], Result]) -> tuple[torch.cuda.CUDAGraph, Result]:
+def captured[Result](work: Callable[[], Result]) -> tuple[torch.cuda.CUDAGraph, Result]:
     """Each replay reads the tensors that `work` read, and refills those of the result."""
     stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())

@@ -8,7 +8,7 @@ import shutil
 import threading
 import time
 from collections import deque
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -81,7 +81,7 @@ class SessionWriter(threading.Thread):
     ) -> None:
         super().__init__(name="recorder", daemon=True)  # a write that never returns must not keep the process alive
         self._settings, self._acquisition, self._camera, self._name = settings, acquisition, epoch.camera, name
-        self._kinds, now = acquisition.kinds, datetime.now(timezone.utc)
+        self._kinds, now = acquisition.kinds, datetime.now(UTC)
         self._manifest = manifest | {"camera": epoch.camera._asdict(), "created": now.isoformat(timespec="seconds")}
         self.folder = settings.record_dir.absolute() / (name or now.strftime("%Y%m%dT%H%M%SZ"))
         ring, from_us = acquisition.ring, max(from_us, epoch.began_us)

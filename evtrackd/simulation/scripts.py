@@ -9,7 +9,7 @@ from evtrackd.simulation.motion import BEAT, ROLL, SIZE, Motion, jolts, panning,
 from evtrackd.simulation.photographs import natural_backdrop
 from evtrackd.simulation.scene import Actor, Scene
 from evtrackd.simulation.shapes import Shape, person, pole, random_shape
-from evtrackd.simulation.textures import backdrop, log_uniform
+from evtrackd.simulation.textures import backdrop, log_uniform, one_of
 
 WIDTH, HEIGHT = 346, 260
 MAINS_HZ = 100
@@ -18,7 +18,7 @@ MAINS_HZ = 100
 def random_scene(rng: Generator, seconds: float) -> Scene:
     """Several targets that are each other's distractors, busy for about `seconds`."""
     scene = empty_stage(rng, camera_moves=rng.random() < 0.62)
-    cast = rng.choice(["things", "people", "tiny"], p=[0.68, 0.22, 0.1])
+    cast = one_of(rng, ["things", "people", "tiny"], [0.68, 0.22, 0.1])
     pace = rng.random()
     if pace < (0.24 if cast == "things" else 0.08):
         scene.tempo = log_uniform(rng, 1.5, 3.5)
@@ -70,7 +70,7 @@ def empty_stage(rng: Generator, camera_moves: bool) -> Scene:
     if rng.random() < 0.1:
         strobe = rng.random() < 0.4
         depth = rng.uniform(0.2, 0.8) if strobe else rng.uniform(0.03, 0.2)
-        scene.flicker = (depth, rng.uniform(1, 9) if strobe else rng.choice([rng.uniform(9, 55), MAINS_HZ]))
+        scene.flicker = (depth, rng.uniform(1, 9) if strobe else one_of(rng, [rng.uniform(9, 55), MAINS_HZ]))
         scene.attributes.add("flicker")
     if rng.random() < 0.25:
         scene.attributes.add("low-light")

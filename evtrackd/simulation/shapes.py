@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from evtrackd.simulation.photographs import natural_skin
-from evtrackd.simulation.textures import log_uniform, skin
+from evtrackd.simulation.textures import log_uniform, one_of, skin
 
 TEXELS = 64
 X, Y, Z = np.eye(3)
@@ -44,7 +44,7 @@ def _outline(rng: Generator, kind: str) -> np.ndarray:
     if kind == "round":
         return circle
     if kind == "square":
-        return circle / np.linalg.norm(circle, rng.choice([4, 8, 50]), axis=1, keepdims=True)
+        return circle / np.linalg.norm(circle, one_of(rng, [4, 8, 50]), axis=1, keepdims=True)
     if kind == "bow":  # a crescent, a V or a hook: most of its box is empty
         depth, thickness = rng.uniform(0.5, 1.6), log_uniform(rng, 0.08, 0.4)
         bend = depth * (0.5 - np.abs(circle[:, 0]) ** rng.uniform(1, 2.5))
@@ -77,7 +77,7 @@ class _Workshop:
 
     def cutout(self) -> list[Plate]:
         stretch = np.exp(self.rng.normal(0, 0.3 if self.rng.random() < 0.85 else 0.7))
-        kind = self.rng.choice(["round", "square", "star", "blob", "blob", "bow"])
+        kind = one_of(self.rng, ["round", "square", "star", "blob", "blob", "bow"])
         return [self.plate(kind, 0 * X, X * stretch, Y / stretch)]
 
     def ball(self) -> list[Plate]:
@@ -114,7 +114,7 @@ class _Workshop:
             across = np.cross(along, Z + rng.normal(0, 0.6, 3))
             along *= rng.uniform(0.35, 0.8) / np.linalg.norm(along)
             across *= log_uniform(rng, 0.08, 0.4) / np.linalg.norm(across)
-            plates.append(self.plate(rng.choice(["round", "square", "blob"]), along * 1.05, along, across))
+            plates.append(self.plate(one_of(rng, ["round", "square", "blob"]), along * 1.05, along, across))
             plates[-1].swing = swing * rng.choice([-1, 1])
         return plates
 

@@ -12,7 +12,7 @@ from evtrackd.simulation.scene import Actor, Scene
 from evtrackd.simulation.scripts import HEIGHT, WIDTH, empty_stage, random_actor, random_scene
 from evtrackd.simulation.shapes import pole, random_shape
 from evtrackd.simulation.takes import Take, shoot
-from evtrackd.simulation.textures import log_uniform
+from evtrackd.simulation.textures import log_uniform, one_of
 
 EXITS = np.array([[400, 0], [-400, 0], [0, 320], [0, -320]])
 
@@ -159,7 +159,7 @@ def flicker(rng: Generator) -> Story:
     """The target is gone at once, and mains lighting makes many pixels fire."""
     scene, target = _stage(rng, camera_moves=False, most_others=1)
     target.motion.detour = np.array([[1.0, 0, 0], [1.0, 2000, 0]])
-    return Story(scene, 2.5, flicker_from_s=rng.choice([0.3, 1.0]))
+    return Story(scene, 2.5, flicker_from_s=one_of(rng, [0.3, 1.0]))
 
 
 STORIES: dict[str, Callable[[Generator], Story]] = {

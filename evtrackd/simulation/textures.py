@@ -1,6 +1,7 @@
 """Procedural log-intensity textures. Every one follows from its seed."""
 
 import string
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -9,6 +10,10 @@ from numpy.random import Generator
 
 def log_uniform(rng: Generator, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def one_of[Option](rng: Generator, options: Sequence[Option], shares: Sequence[float] | None = None) -> Option:
+    return options[rng.choice(len(options), p=np.divide(shares, sum(shares)) if shares else None)]
 
 
 def clouds(rng: Generator, height: int, width: int, finest: float) -> np.ndarray:

@@ -46,7 +46,7 @@ def find_markers(image: np.ndarray, count: int) -> np.ndarray | None:
     if found - 1 != count:
         return None
     y, x = np.nonzero(labels)
-    weights, owners = spots[y, x] - spots[y, x].min() + 1.0, labels[y, x] - 1
+    weights, owners = spots[y, x] - spots[y, x].min() + 1.0, labels[y, x].astype(int) - 1
     return np.stack([np.bincount(owners, weights * axis) / np.bincount(owners, weights) for axis in (x, y)], 1) + 0.5
 
 

@@ -1,17 +1,20 @@
-"""The CUDA path: frozen TorchScript in half precision, replayed as a CUDA graph from pinned buffers.
+"""The CUDA path: the network in half precision, replayed as a CUDA graph from pinned buffers.
 
-All but the graph and the pinning also runs on a CPU. This is the only file that touches TorchScript.
+All but the graph and the pinning also runs on a CPU.
 """
 
 import contextlib
+import functools
+import itertools
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
 
+from evtrackd.danet.backbone import Residual
 from evtrackd.danet.weights import Weights
 from evtrackd.inference.backend import Answer, Question
 from evtrackd.inference.cuda_graphs import captured
@@ -20,8 +23,8 @@ from evtrackd.inference.graphs import Embed, Step
 CUDA_BATCHES = (1, 2, 4, 8, 16)
 
 
-class TorchScriptBackend:
-    name = "torchscript"
+class TorchBackend:
+    name = "torch"
 
     def __init__(
         self,
@@ -33,11 +36,13 @@ class TorchScriptBackend:
     ) -> None:
         self.weights, self.device, self._threads = weights, device, threads
         dtype = dtype or (torch.float16 if device == "cuda" else torch.float32)
-        network = weights.load().to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network = weights.load()
+        network.apply(_fold_batch_norms)
+        network.to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         embed, step = Embed(network), _RowStep(Step(network), dtype)
         self._template = embed.example()["template"].to(device, dtype)
         with self._own_threads():
-            self._embed = _Frozen(embed, self._template)
+            self._embed = _Bound(embed, self._template)
             sizes = batches or (CUDA_BATCHES if device == "cuda" else (1,))
             self._batches = [_Batch(step, size, device) for size in sizes]
         self.lanes, self.callers = self._batches[-1].size, 1
@@ -68,6 +73,15 @@ class TorchScriptBackend:
                 torch.set_num_threads(theirs)
 
 
+def _fold_batch_norms(module: nn.Module) -> None:
+    if not isinstance(module, nn.Sequential | Residual):  # only these are known to run their layers in order
+        return
+    for (name, layer), (next_name, norm) in itertools.pairwise(list(module.named_children())):
+        if type(layer) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
+            module.add_module(name, fuse_conv_bn_eval(layer, norm))
+            module.add_module(next_name, nn.Identity())
+
+
 class _RowStep(nn.Module):
     """From one row of numbers per question to one row per answer, so that each way is one transfer."""
 
@@ -84,13 +98,13 @@ class _RowStep(nn.Module):
 
 
 class _Batch:
-    """Fixed buffers and a frozen graph for up to `size` questions."""
+    """Fixed buffers and a graph for up to `size` questions."""
 
     def __init__(self, step: _RowStep, size: int, device: str) -> None:
         self.size, self._config = size, step.config
         self._host_rows = torch.zeros(size, sum(step.widths), pin_memory=device == "cuda")
         self._rows = self._host_rows.to(device)
-        self._step = _Frozen(step, self._rows)
+        self._step = _Bound(step, self._rows)
 
     def answer(self, questions: Sequence[Question]) -> list[Answer]:
         for row, question in zip(self._host_rows.numpy(), questions, strict=False):
@@ -102,29 +116,21 @@ class _Batch:
         return [Answer.unpack(self._config, row[:heat_at], row[heat_at:memory_at], row[memory_at:]) for row in output]
 
 
-class _Frozen:
-    """A module as frozen TorchScript that reads fixed buffers. On CUDA a call replays a captured graph."""
+class _Bound:
+    """A module that reads a fixed buffer. On CUDA a call replays a captured graph."""
 
     @torch.no_grad()
-    def __init__(self, module: nn.Module, *inputs: Tensor) -> None:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # TorchScript is deprecated, which users can do nothing about
-            self._module = torch.jit.freeze(torch.jit.trace(module.eval(), inputs, check_trace=False))
-        self._inputs, cuda = inputs, inputs[0].is_cuda
+    def __init__(self, module: nn.Module, buffer: Tensor) -> None:
+        self._run = functools.partial(module.eval(), buffer)
         self._graph: torch.cuda.CUDAGraph | None
-        self._graph, self._output = captured(self._run) if cuda else (None, self._run())
-        self._host_output = torch.zeros(self._output.shape, pin_memory=cuda)
+        self._graph, self._output = captured(self._run) if buffer.is_cuda else (None, self._run())
+        self._host_output = torch.zeros(self._output.shape, pin_memory=buffer.is_cuda)
 
     @torch.no_grad()
     def __call__(self, rows: int) -> np.ndarray:
-        """The first `rows` of the output, for what the buffers hold now."""
+        """The first `rows` of the output, for what the buffer holds now."""
         if self._graph:
             self._graph.replay()
         else:
             self._output = self._run()
         return self._host_output.copy_(self._output).numpy()[:rows].copy()  # waits for the device
-
-    def _run(self) -> Tensor:
-        # The profiling executor would recompile during the first few calls, which a robot feels as stalls.
-        with torch.jit.optimized_execution(False):
-            return self._module(*self._inputs)
