@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 # Otherwise ONNX Runtime queues a device id, paths and hardware for upload as soon as it is imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["AsyncClient", "Client", "EventFrame", "EvtrackdError", "Tracker", "Update", "read_frames"]
 
 # Imported on first use, so that a subscriber never pays for the tracker's libraries.

@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>evtrackd_ros</name>
-  <version>0.3.0</version>
+  <version>0.4.0</version>
   <description>Publishes the boxes of an evtrackd daemon. It needs evtrackd's light install: pip install ./light</description>
   <maintainer email="evtrackd@example.org">The evtrackd developers</maintainer>
   <license>As evtrackd</license>

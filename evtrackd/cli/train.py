@@ -24,7 +24,7 @@ from evtrackd.training import loop
 from evtrackd.training.averaging import average_weights
 from evtrackd.training.clips import Clip, simulated_clip
 from evtrackd.training.finishing import finish
-from evtrackd.training.judging import FEWEST_SCENES, fit_weights
+from evtrackd.training.fitting import FEWEST_SCENES, fit_weights
 from evtrackd.training.recipes import RECIPES, Recipe
 from evtrackd.training.recorded import RecordedClips
 

@@ -1,16 +1,17 @@
-"""Weights files: fp16 safetensors that carry their configuration, parameters and judge. Nothing here unpickles."""
+"""Weights files: fp16 safetensors that carry their configuration and all that was fitted. Nothing here unpickles."""
 
 import hashlib
 import json
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import safetensors
 import safetensors.numpy
-from pydantic import ValidationError
+from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
 
 from evtrackd.bundled import bundled
 from evtrackd.danet.config import ModelConfig
@@ -19,9 +20,11 @@ from evtrackd.errors import EvtrackdError
 if TYPE_CHECKING:
     from evtrackd.danet.network import DANet
 
-FORMAT_VERSION = "3"
+FORMAT_VERSION = "4"
 JUDGE_PREFIX = "judge."
 FORMAT_1_JUDGE = "judges/format-1.safetensors"  # fitted to the network that those files were made from
+
+Range = tuple[Annotated[FiniteFloat, Field(le=0)], Annotated[FiniteFloat, Field(ge=0)]]
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Weights:
     parameters: str  # JSON, for the tracker
     judge: dict[str, np.ndarray]  # empty until one is fitted
     history: dict[str, Any]  # how it was trained
+    ranges: list[Range]  # of the features that a CPU rounds to int8; without them it rounds nothing
 
     @property
     def name(self) -> str:
@@ -71,7 +75,7 @@ def open_weights(model: str | os.PathLike[str]) -> Weights:
     version = metadata.get("evtrackd_format")
     if version is None:
         raise EvtrackdError(f"{path} was not written by 'evtrackd train': it does not describe its network.")
-    if version not in ("1", "2", FORMAT_VERSION):
+    if version not in ("1", "2", "3", FORMAT_VERSION):
         raise EvtrackdError(f"{path} has weights format {version}, which needs a newer evtrackd.")
     try:
         config, history = parse_config(metadata.get("config", "")), json.loads(metadata.get("recipe") or "{}")
@@ -80,8 +84,12 @@ def open_weights(model: str | os.PathLike[str]) -> Weights:
         raise EvtrackdError(f"{path} describes a network that this evtrackd lacks: {cause}.") from None
     if version == "1":
         judge = safetensors.numpy.load_file(bundled("models") / FORMAT_1_JUDGE)
+    try:
+        ranges = TypeAdapter(list[Range]).validate_json(metadata.get("ranges", "[]"))
+    except ValidationError:
+        raise EvtrackdError(f"{path} is damaged: its int8 ranges are not pairs of numbers round zero.") from None
     sha256 = hashlib.sha256(path.read_bytes()).hexdigest()
-    return Weights(path, config, sha256, metadata.get("parameters", "{}"), judge, history)
+    return Weights(path, config, sha256, metadata.get("parameters", "{}"), judge, history, ranges)
 
 
 def parse_config(text: str) -> ModelConfig:
@@ -98,6 +106,7 @@ def save_weights(
     history: dict[str, Any] | None = None,
     parameters: str = "{}",
     judge: dict[str, np.ndarray] | None = None,
+    ranges: Sequence[Range] = (),
 ) -> None:
     tensors = {
         name: (tensor.clamp(-65504, 65504).half() if tensor.is_floating_point() else tensor).cpu().contiguous().numpy()
@@ -106,6 +115,7 @@ def save_weights(
     tensors |= {JUDGE_PREFIX + name: tensor.astype(np.float16) for name, tensor in (judge or {}).items()}
     config, recipe = network.config.model_dump_json(), json.dumps(history or {})
     metadata = {"evtrackd_format": FORMAT_VERSION, "config": config, "parameters": parameters, "recipe": recipe}
+    metadata["ranges"] = json.dumps(list(ranges))
     partial = path.with_name(path.name + ".partial")
     partial.write_bytes(safetensors.numpy.save(tensors, metadata))
     partial.replace(path)

@@ -56,7 +56,10 @@ class OnnxBackend:
 
 def _graphs(weights: Weights) -> list[bytes]:
     # The network's code is part of the key: an upgrade must not run graphs that older code exported.
-    code = [*sorted(PACKAGE.glob("danet/*.py")), PACKAGE / "inference/graphs.py", PACKAGE / "inference/export.py"]
+    code = [
+        *sorted(PACKAGE.glob("danet/*.py")),
+        *(PACKAGE / f"inference/{name}.py" for name in ("graphs", "export", "int8")),
+    ]
     key = hashlib.sha256(b"".join([weights.sha256.encode(), *(path.read_bytes() for path in code)])).hexdigest()[:32]
     names = ("embed.onnx", "step.onnx")
     cached = [graph for name in names if (graph := recall(f"{key}-{name}"))]

@@ -100,7 +100,7 @@ def _histograms(patch: np.ndarray, w: float, h: float) -> np.ndarray:
     return counts / (counts.sum(1, keepdims=True) + np.float32(1e-6))
 
 
-@compiled(fastmath=True)
+@compiled(fastmath=False)
 def _count_shades(patch: np.ndarray, w: float, h: float) -> np.ndarray:
     size, counts = len(patch), np.zeros((2, SHADES + 2), np.float32)
     for row in range(size):

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from evtrackd.events.frames import EventFrame
 from evtrackd.events.support import LEAST_SUPPORT, support
 from evtrackd.tracking.box import CentreBox, clamp
 from evtrackd.tracking.estimate import Estimate
@@ -16,23 +17,25 @@ from evtrackd.tracking.target import State, Target, stirs
 from evtrackd.tracking.template import EDGE_PX
 
 LEAST_JERK_LIKENESS = 0.25
+STILL_THERE = 0.4  # of `spot_in_grey`; the surroundings alone match a little
 SLOW_PX_PER_S = 20.0  # below this, a direction or a ratio of speeds means little
 
 
-def own_situation(target: Target, in_view: list[Target], estimate: Estimate) -> Situation:
-    """Of the box that a target already follows."""
+def own_situation(target: Target, in_view: list[Target], frame: EventFrame, estimate: Estimate) -> Situation:
+    """Of the box that a target already follows, once it has been placed in `frame`."""
     overlaps = [(estimate.box.iou(each.box), each.verdict.belief) for each in target.rivals_among(in_view)]
     overlap, their_belief = max(overlaps, default=(0.0, 0.0))
     unseen_us = estimate.frame.t_us - target.last_seen_us - target.frame.binning.window_us
-    anchor, cruising_speed = target.anchor.box, math.hypot(*target.cruise) + SLOW_PX_PER_S
+    cruising_speed = math.hypot(*target.cruise) + SLOW_PX_PER_S
     return Situation(
         overlap=2 * overlap,
         other_surer=4 * overlap * (their_belief - target.hypothesis.verdict.belief),
         poor_template=math.exp(-30 * target.template.density),
         unseen_for=squashed(max(unseen_us, 0) / 2e5),
         braked=math.log((math.hypot(*target.last_velocity) + SLOW_PX_PER_S) / cruising_speed),
-        cut_away=2 * max(math.log(min(anchor.w / target.whole.w, anchor.h / target.whole.h)), -1.5),
+        cut_away=2 * max(math.log(target.share_left), -1.5),
         off_cruise=squashed(2 * math.dist(estimate.velocity, target.cruise) / cruising_speed),
+        flare=clamp(target.bustle.rise(frame), -1, 2),
     )
 
 
@@ -44,8 +47,9 @@ class Circumstances:
         self.sightings = list(sighted(target.search.sightings, movers.boxes, frame.t_us, target.anchor.box))
         self.unseen_s = (frame.t_us - target.last_seen_us) / 1e6
         self.time_broke = (last.epoch, last.sums.shape) != (frame.epoch, frame.sums.shape)
+        self._cruised = target.whole.moved(*(each * self.unseen_s for each in target.cruise))
         self.jerk = target.search.jerk or self._carried_by_jerk()
-        self.camera_moved = target.search.camera_moved or movers.camera_moves or bool(self.jerk)
+        self.camera_moved = target.search.camera_moved or movers.camera_moves or bool(self.jerk) or self._was_jolted()
 
     def sighting_at(self, box: CentreBox) -> Sighting | None:
         return touching(self.sightings, box, self._target.frame.t_us)
@@ -60,18 +64,56 @@ class Circumstances:
         target, parameters, origin = self._target, self._parameters, sighting.origin
         if self.camera_moved or self.is_native(sighting):
             return False
-        if not target.anchor.windows:  # it has never been followed, so only its place is known
+        if target.is_known_only_by_place:
             return True
-        # A box that strayed before it was doubted may have left its target moving anywhere.
-        strayed = target.whole.distance(target.anchor.box) > target.whole.size / 2
-        if strayed or self.time_broke or self._has_parted(sighting):
+        if self._may_have_moved_to(sighting):
             return False
-        if sighting.has_met and sighting.box.size > parameters.crowd_sizes * target.whole.size:
-            return False  # there is room in it for the target as well
         is_far = origin.distance(target.anchor.box) > parameters.reach_sizes * target.whole.size
         was_elsewhere = sighting.origin_us - target.last_seen_us <= parameters.leave_after_s * 1e6
         came_in = origin.clearance(target.frame.sums.shape) < EDGE_PX and target.state is not State.LOST
         return (was_elsewhere or came_in) and (is_far or self._was_beside(sighting))
+
+    def is_unlikely(self, sighting: Sighting) -> bool:
+        """What has stopped in plain view of a still camera can only move on from that spot."""
+        target, spot = self._target, self._target.anchor.box
+        has_stopped = target.state is State.RESTING and target.vanished_whole and not self.camera_moved
+        began_there = not sighting.was_there and sighting.origin.shared_area(spot) > 0.5 * spot.size**2
+        is_explained = began_there or self.is_native(sighting) or self._is_on_course(sighting)
+        return has_stopped and not is_explained and not self._may_have_moved_to(sighting)
+
+    def _may_have_moved_to(self, sighting: Sighting) -> bool:
+        """Whether there is a way by which the target could be in a mover that began elsewhere."""
+        target = self._target
+        # A box that strayed before it was doubted may have left its target moving anywhere.
+        strayed = target.whole.distance(target.anchor.box) > target.whole.size / 2
+        has_room = sighting.has_met and sighting.box.size > self._parameters.crowd_sizes * target.whole.size
+        ways = self._has_parted, self._has_replaced_it, self._comes_out_of_hiding
+        return strayed or has_room or self.time_broke or any(way(sighting) for way in ways)
+
+    def _has_replaced_it(self, sighting: Sighting) -> bool:
+        """Whether it showed from nowhere just as the target vanished from its spot, as a lone object does in a jerk.
+
+        Only a grey frame tells that from a target which stops as a look-alike sets off.
+        """
+        _target, origin, then = self._target, sighting.origin, self._target.anchor.estimate.frame
+        is_prompt = sighting.origin_us - then.t_us <= self._parameters.leave_after_s * 1e6
+        if not is_prompt or origin.clearance(then.sums.shape) < EDGE_PX or not self._spot_is_empty:
+            return False
+        return support(then.sums, *origin.xywh(margin=origin.size / 2)) < LEAST_SUPPORT
+
+    def _comes_out_of_hiding(self, sighting: Sighting) -> bool:
+        """Whatever it has merged with there."""
+        was_hidden = not self._target.vanished_whole and not self._target.left_by_edge(self._parameters)
+        return was_hidden and self._is_on_course(sighting)
+
+    def _is_on_course(self, sighting: Sighting) -> bool:
+        return sighting.box.shared_area(self._cruised._replace(w=2 * self._cruised.w, h=2 * self._cruised.h)) > 0
+
+    def _was_jolted(self) -> bool:
+        """Whether the whole picture flared up at about the time that the target vanished."""
+        flared_us = self._target.bustle.flared_us
+        apart_s = math.inf if flared_us is None else abs(flared_us - self._target.last_seen_us) / 1e6
+        return apart_s <= self._parameters.rest_after_s
 
     def _was_beside(self, sighting: Sighting) -> bool:
         """Whether a mover close by is a neighbour, and not the target after it slipped out of its box."""
@@ -97,8 +139,8 @@ class Circumstances:
         speed, own_speed = math.hypot(*target.last_velocity), math.hypot(*estimate.velocity) + SLOW_PX_PER_S
         distance, travelled = box.distance(target.anchor.box), speed * self.unseen_s
         on_course = target.whole.moved(*(each * self.unseen_s for each in target.last_velocity))
-        cruised = target.whole.moved(*(each * self.unseen_s for each in target.cruise))
-        known = own_situation(target, in_view, estimate)._replace(
+        cruised = self._cruised
+        known = own_situation(target, in_view, target.frame, estimate)._replace(
             candidate=1.0,
             fresh=float(is_fresh),
             distance=squashed(2 * distance / size),
@@ -132,8 +174,13 @@ class Circumstances:
                 mover_came_late=squashed(max(mover.origin_us - target.last_seen_us, 0) / 2e5),
                 mover_is_native=float(self.is_native(mover)),
                 mover_has_met=float(mover.has_met),
+                mover_replaced_it=float(self._has_replaced_it(mover)),
             )
         return known.after_a_break() if self.time_broke else known
+
+    @property
+    def _spot_is_empty(self) -> bool:
+        return self._spot_in_grey != 0 and self._spot_in_grey < STILL_THERE
 
     @cached_property
     def _spot_in_grey(self) -> float:

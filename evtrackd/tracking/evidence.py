@@ -103,11 +103,14 @@ class Situation(NamedTuple):
     mover_came_late: float = 0.0  # after the target vanished
     mover_is_native: float = 0.0
     mover_has_met: float = 0.0
+    # Nor those before format 4 from here.
+    flare: float = 0.0  # of the whole picture's events, as when the camera is jerked; for any box
+    mover_replaced_it: float = 0.0  # it showed from nowhere just as the target vanished
 
     def after_a_break(self) -> "Situation":
         """Any time may have passed, so all that a place still tells is whether it is the very same."""
         unknown = "distance_for_time off_course same_way faster left_by_edge mover_came_from_afar"
-        unknown += " braked off_cruise behind_cruise mover_came_ahead mover_came_late mover_has_met"
+        unknown += " braked off_cruise behind_cruise mover_came_ahead mover_came_late mover_has_met mover_replaced_it"
         return self._replace(distance=min(self.distance, 1.0), **dict.fromkeys(unknown.split(), 0.0))
 
 

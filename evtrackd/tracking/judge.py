@@ -15,7 +15,7 @@ from evtrackd.tracking.evidence import FEATURES, feature_index
 
 FEATURE_WIDTH, STATE_WIDTH = 48, 24
 ON_TARGET, SHOWING, LOG_SIGMAS = 0, 1, slice(2, 4)  # its outputs; sigmas are in box sizes
-OLDER_FEATURES = feature_index("braked")  # all that weights formats 1 and 2 knew
+OLDER_FEATURES = feature_index("braked"), feature_index("flare")  # all that weights formats 2 and 3 knew
 EVIDENCE_WEIGHTS = "features.weight", "verdict.weight"
 
 
@@ -50,8 +50,8 @@ class Verdict(NamedTuple):
 class Judge:
     def __init__(self, tensors: Mapping[str, np.ndarray]) -> None:
         shapes = {name: tensor.shape for name, tensor in tensors.items()}
-        if shapes == _shapes(OLDER_FEATURES):  # it gives no weight to the evidence that came after it
-            later = [OLDER_FEATURES] * (len(FEATURES) - OLDER_FEATURES)
+        if known := next((count for count in OLDER_FEATURES if shapes == _shapes(count)), None):
+            later = [known] * (len(FEATURES) - known)  # it gives no weight to the evidence that came after it
             tensors = {**tensors, **{name: np.insert(tensors[name], later, 0, 1) for name in EVIDENCE_WEIGHTS}}
         elif shapes != SHAPES:
             raise EvtrackdError("The weights' judge is damaged; 'evtrackd fit' makes a new one.")

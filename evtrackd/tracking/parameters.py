@@ -15,6 +15,7 @@ class Parameters(BaseModel):
     trusted_belief: float = _chance(0.8)  # from here it is the place and the look to fall back to
     found_belief: float = _chance(0.72)  # from here a candidate is taken for the target
     found_anywhere_belief: float = _chance(0.85)  # or from here, if a break or a moving camera lets it be anywhere
+    found_against_odds_belief: float = _chance(0.96)  # or from here, if it stopped in plain view somewhere else
     found_odds_ratio: PositiveFloat = 6.0  # and if its odds are this many times those of every other candidate
     found_by_place_belief: float = _chance(0.3)  # enough for a target that has never shown, as it moves off its spot
     hopeless_belief: float = _chance(0.05)  # below this a box is given up

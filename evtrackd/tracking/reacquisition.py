@@ -140,7 +140,7 @@ class _Candidates:
             return False
         if self._is_moving_off(hypothesis.box):
             # The judge has no look to compare with if it never showed, but before a still camera the place is enough.
-            is_known_by_place = not self._target.anchor.windows and not self._around.camera_moved
+            is_known_by_place = self._target.is_known_only_by_place and not self._around.camera_moved
             return belief >= (parameters.found_by_place_belief if is_known_by_place else parameters.tracking_belief)
         trial = parameters.trial_after_break_windows if self._around.time_broke else parameters.shortest_trial_windows
         was_carried = jerk is not None and hypothesis.box.iou(jerk) > SAME_OBJECT_IOU
@@ -148,6 +148,8 @@ class _Candidates:
         leads = was_carried or belief * (1 - rival) >= parameters.found_odds_ratio * rival * (1 - belief)
         is_anywhere = self._around.time_broke or (self._around.camera_moved and not was_carried)
         needed = parameters.found_anywhere_belief if is_anywhere else parameters.found_belief
+        if (sighting := self._around.sighting_at(hypothesis.box)) and self._around.is_unlikely(sighting):
+            needed = parameters.found_against_odds_belief
         return hypothesis.windows >= trial and belief >= needed and leads
 
     def _yields_to_own_box(self, hypothesis: Hypothesis) -> bool:

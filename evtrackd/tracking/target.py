@@ -10,6 +10,7 @@ import numpy as np
 from evtrackd.events.frames import EventFrame
 from evtrackd.events.support import LEAST_SUPPORT, support
 from evtrackd.tracking.box import CentreBox
+from evtrackd.tracking.bustle import Bustle
 from evtrackd.tracking.estimate import Estimate
 from evtrackd.tracking.evidence import Situation
 from evtrackd.tracking.following import Hypothesis, Measurement, Request
@@ -55,6 +56,8 @@ TRANSITIONS = {
 FOLLOWED = State.TRACKING, State.COASTING
 PUBLISHED = {State.TRACKING: "tracking", State.COASTING: "coasting", State.RESTING: "coasting", State.LOST: "lost"}
 CUT_AWAY = 0.65  # of its whole area; a box that has less was being hidden
+WHOLE = 0.8  # of its width and of its height
+SIGMA_SPEED_SHARE = 0.6  # of a vanished target's speed; it may have stopped, and two sigmas must cover its going on
 
 
 class Update(NamedTuple):
@@ -100,6 +103,22 @@ class Target(NamedTuple):
     search: Search | None = None
     newer: Update | None = None  # at high rates, the last update since `frame`
     twins: tuple[str, ...] = ()  # targets that had this object when it was started
+    bustle: Bustle = Bustle()  # of the whole picture
+
+    @property
+    def is_known_only_by_place(self) -> bool:
+        """It was boxed while still, and has never been followed."""
+        return not self.anchor.windows
+
+    @property
+    def share_left(self) -> float:
+        """Of its width, or of its height, when it was last trusted."""
+        return min(self.anchor.box.w / self.whole.w, self.anchor.box.h / self.whole.h)
+
+    @property
+    def vanished_whole(self) -> bool:
+        """So it has most likely stopped, and not passed behind something."""
+        return self.share_left >= WHOLE
 
     def update(self) -> Update:
         verdict, followed = self.hypothesis.verdict, self.state in FOLLOWED
@@ -138,6 +157,7 @@ class Target(NamedTuple):
         )
         target = self._replace(
             hypothesis=hypothesis,
+            whole=self._doubted_whole(parameters, frame, hypothesis),
             anchor=hypothesis if is_trusted else self.anchor,
             anchor_template=self.template if is_trusted else self.anchor_template,
             signature=self._learned_signature(parameters, frame, hypothesis),
@@ -162,7 +182,7 @@ class Target(NamedTuple):
 
     def after(self, observation: Observation, parameters: Parameters, frame: EventFrame) -> "Target":
         state, elapsed_s = TRANSITIONS[self.state, observation], max(frame.t_us - self.frame.t_us, 0) / 1e6
-        target = self._replace(state=state, frame=frame, newer=None)
+        target = self._replace(state=state, frame=frame, newer=None, bustle=self.bustle.after(frame, elapsed_s))
         if state is State.TRACKING:
             return target._seen(parameters, elapsed_s)
         return target._replace(
@@ -202,6 +222,15 @@ class Target(NamedTuple):
         kept = math.exp(-weight * elapsed_s / parameters.signature_memory_s)
         return kept * self.signature + 0.3 * weight * hypothesis.signature
 
+    def _doubted_whole(self, parameters: Parameters, frame: EventFrame, hypothesis: Hypothesis) -> CentreBox:
+        """A target that recedes while it is doubted must not be doubted for ever because it is smaller."""
+        box, verdict, elapsed_s = hypothesis.box, hypothesis.verdict, (frame.t_us - self.frame.t_us) / 1e6
+        if verdict.belief >= parameters.tracking_belief or box.clearance(frame.sums.shape) < EDGE_PX:
+            return self.whole
+        share = min(verdict.belief * verdict.showing * elapsed_s / parameters.size_memory_s, 1.0)
+        w, h = (kept + share * (now - kept) for now, kept in zip(box[2:], self.whole[2:], strict=True))
+        return self.whole._replace(w=w, h=h)
+
     def _seen(self, parameters: Parameters, elapsed_s: float) -> "Target":
         hypothesis, box = self.hypothesis, self.hypothesis.box
         cut_off = box.clearance(self.frame.sums.shape) < EDGE_PX
@@ -219,15 +248,14 @@ class Target(NamedTuple):
         )
 
     def _grown_sigma(self, parameters: Parameters, elapsed_s: float) -> tuple[float, float]:
-        """A target that vanished on the move may have stopped or gone on, so its speed counts half."""
         followed, (height, width) = self.state in FOLLOWED, self.frame.sums.shape
-        drift = parameters.drift_sizes_per_s * self.whole.size
-        x, y = (
-            min(max(sigma + elapsed_s * (drift + (0 if followed else abs(speed) / 2)), judged * followed), side / 2)
-            for sigma, judged, speed, side in zip(
-                self.sigma, _judged_sigma(self.hypothesis), self.last_velocity, (width, height), strict=True
-            )
-        )
+        astray = 1 - self.hypothesis.verdict.belief if followed else 1.0
+        # A box slows as its target passes behind something.
+        velocities = [self.last_velocity] if self.vanished_whole else [self.last_velocity, self.cruise]
+        speeds = SIGMA_SPEED_SHARE * np.abs(velocities).max(0)
+        grown = self.sigma + elapsed_s * (parameters.drift_sizes_per_s * self.whole.size + astray * speeds)
+        judged = np.multiply(_judged_sigma(self.hypothesis), followed)
+        x, y = np.maximum(grown, judged).clip(max=(width / 2, height / 2)).tolist()
         return x, y
 
 

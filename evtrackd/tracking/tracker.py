@@ -33,7 +33,7 @@ class Tracker:
     model: `auto`, a shipped model's name, or a weights file.
     device: `auto`, `cuda` or `cpu`.
     threads: the most CPU threads that the network may use; None allows up to four.
-    runtime: `auto` (ONNX Runtime on a CPU, TorchScript on CUDA), `onnx` or `torchscript`.
+    runtime: `auto` (ONNX Runtime on a CPU, torch on CUDA), `onnx` or `torch`.
     """
 
     def __init__(
@@ -158,7 +158,7 @@ class Tracker:
         return [target for target in self.targets.values() if target.state is State.TRACKING]
 
     def _request(self, target: Target, in_view: list[Target], frame: EventFrame) -> Request:
-        plain = target.request(target.hypothesis, target.frame, partial(own_situation, target, in_view))
+        plain = target.request(target.hypothesis, target.frame, partial(own_situation, target, in_view, frame))
         if not target.newer or not target.newer.velocity:
             return plain
         dx, dy = (speed * (frame.t_us - target.newer.t_us) / 1e6 for speed in target.newer.velocity)

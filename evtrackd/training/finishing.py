@@ -8,7 +8,7 @@ from evtrackd.evaluation.recorded import score_tracker
 from evtrackd.evaluation.report import compare
 from evtrackd.labels.datasets import Sequence
 from evtrackd.tracking.tracker import Tracker
-from evtrackd.training.judging import FEWEST_SCENES, fit_weights
+from evtrackd.training.fitting import FEWEST_SCENES, fit_weights
 from evtrackd.training.loop import Run
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,8 @@ def finish(run: Run, sequences: list[Sequence]) -> None:
         )
         kept = Path(run.init)
     weights = open_weights(kept)
-    save_weights(weights.load(), run.out, weights.history | {"finished": True}, weights.parameters, weights.judge)
+    fitted = weights.parameters, weights.judge, weights.ranges
+    save_weights(weights.load(), run.out, weights.history | {"finished": True}, *fitted)
 
 
 def _has_done_harm(run: Run, init: Path, sequences: list[Sequence]) -> bool:

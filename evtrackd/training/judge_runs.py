@@ -9,14 +9,16 @@ from numpy.random import Generator
 from evtrackd.simulation import stories
 from evtrackd.simulation.stories import STORIES
 from evtrackd.simulation.takes import Take
+from evtrackd.simulation.textures import one_of
 from evtrackd.tracking.box import CentreBox
 from evtrackd.tracking.following import Measurement
 from evtrackd.tracking.tracker import Tracker
 from evtrackd.training.rollouts import Style
 
 JUDGE_STREAM = 4  # the first word of every seed; training and validation have others
-# How often each is staged. Crowds hold the real drifts, and the next four the strangers that could be taken.
-SHARES = dict.fromkeys(STORIES, 1) | {"crowd": 8, "rests": 4, "returns": 4, "wall": 3, "leaves": 2, "flicker": 2}
+# How often each is staged. Crowds hold the real drifts, and the rest strangers that could be taken, or hard finds.
+SHARES = dict.fromkeys(STORIES, 1) | {"crowd": 7, "rests": 4, "returns": 4, "wall": 3, "leaves": 2, "flicker": 2}
+SHARES |= {"jerk": 3, "bounce": 4}
 OVERLAP, SHOWING, ERRORS = 0, 1, slice(2, 4)  # the truth's columns; errors are in box sizes, and NaN if it is away
 
 
@@ -36,7 +38,7 @@ class _Start(NamedTuple):
 
 def chains_of_scene(tracker: Tracker, seed: int, index: int) -> list[Chain]:
     rng = np.random.default_rng([JUDGE_STREAM, seed, index])
-    name = rng.choice(list(SHARES), p=np.divide(list(SHARES.values()), sum(SHARES.values())))
+    name = one_of(rng, list(SHARES), list(SHARES.values()))
     story = {"crowd": stories.crowd, "rests": lambda rng: stories.rests(rng, 2.0)}.get(name, STORIES.get(name))
     assert story
     with_grey = tracker.config.uses_grey and rng.random() < 0.5
@@ -47,7 +49,7 @@ def chains_of_scene(tracker: Tracker, seed: int, index: int) -> list[Chain]:
 
 
 def _with_mishaps(take: Take, rng: Generator) -> Take:
-    windows, kind = len(take.frames), rng.choice(["breaks", "jerks", "wall", "none"], p=[0.4, 0.2, 0.25, 0.15])
+    windows, kind = len(take.frames), one_of(rng, ["breaks", "jerks", "wall", "none"], [0.4, 0.2, 0.25, 0.15])
     if kind == "breaks" and not take.frames[-1].epoch:
         first = min(int(rng.integers(30, 55)), windows)
         begins = (0 if rng.random() < 0.3 else int(rng.integers(windows - 25)) for _ in range(3))

@@ -1,12 +1,7 @@
-"""Fits a network's judge and thresholds. Each round's runs are made with the last round's judge."""
+"""Fits a judge and its thresholds to the evidence and the truth of whole runs."""
 
 import copy
-import logging
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from functools import cache, partial
 from itertools import pairwise
-from multiprocessing import get_context
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -14,27 +9,20 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from evtrackd.danet.weights import save_weights
 from evtrackd.tracking.evidence import FEATURES, feature_index
 from evtrackd.tracking.judge import FEATURE_WIDTH, LOG_SIGMAS, ON_TARGET, SHOWING, STATE_WIDTH, Judge
 from evtrackd.tracking.parameters import Parameters
-from evtrackd.tracking.tracker import Tracker
 from evtrackd.training import judge_runs
 from evtrackd.training.judge_runs import Chain
 
-log = logging.getLogger(__name__)
-
-ROUNDS = (0, 0.12, 0.4, 1)  # shares of the scenes
-FEWEST_SCENES = 12
-HELD_OUT_EVERY = 6  # scenes
 LENGTHS = (0, 2, 12, 60, 400)  # chains of like length are padded together
 WINDOWS_PER_STEP = 4000
 EPOCHS = 25
 OFF, ON = 0.1, 0.35  # IoU; between them a box is partly on its target
-WITHIN_TWO_SIGMAS = 0.94  # of the errors along one axis
-STRAYED_WEIGHT = 0.1  # a slight doubt that the box is on its target is for `confidence` to tell, and not for sigma
+WITHIN_TWO_SIGMAS = 0.955  # of the errors along one axis
+STRAYED_WEIGHT = 0.03  # a slight doubt that the box is on its target is for `confidence` to tell, and not for sigma
 CENTRE_DOUBT = 0.03  # box sizes; two people's boxes differ by so much
-EVIDENCE_NOISE = 0.07  # real scenes are not the simulator's, so no fine point of the evidence may decide
+EVIDENCE_NOISE = 0.12  # real scenes are not the simulator's, so no fine point of the evidence may decide
 MISSED_SHARE = 0.03  # of the windows with a good box, which may be doubted so that fewer bad ones pass
 
 
@@ -55,37 +43,6 @@ class _Network(nn.Module):
         features = self.features(evidence).relu()
         states, _ = self.memory(functional.dropout(features, 0.1, self.training))
         return self.verdict(torch.cat([evidence, features, states], 2))
-
-
-def fit_weights(model: str | Path, out: Path, scenes: int, seed: int, device: str = "cpu", workers: int = 0) -> None:
-    """Write `model` to `out` with a judge and thresholds of its own."""
-    tracker = _tracker(model, device)
-    judge, parameters, weights = tracker.judge, tracker.parameters, tracker.backend.weights
-    fitting: list[Chain] = []
-    held_out: list[Chain] = []
-    with ProcessPoolExecutor(workers, get_context("spawn")) if workers else ThreadPoolExecutor(1) as pool:
-        for begin, end in pairwise(round(share * scenes) for share in ROUNDS):
-            runs = pool.map(partial(_chains, model, device, judge, parameters, seed), range(begin, end))
-            for index, chains in enumerate(runs, begin):
-                (held_out if index % HELD_OUT_EVERY == 1 else fitting).extend(chains)
-            if fitting and held_out:
-                judge = fit_judge(judge, fitting, held_out, seed)
-                parameters = fit_thresholds(parameters, judge, fitting + held_out)
-            log.info("Fitted the judge to %d of %d scenes", end, scenes)
-    _tracker.cache_clear()
-    history = weights.history | {"judge": {"scenes": scenes, "seed": seed}}
-    save_weights(weights.load(), out, history, parameters.model_dump_json(), judge.tensors)
-
-
-@cache
-def _tracker(model: str | Path, device: str) -> Tracker:
-    return Tracker(model, device, threads=1)
-
-
-def _chains(model: str | Path, device: str, judge: Judge, parameters: Parameters, seed: int, index: int) -> list[Chain]:
-    tracker = _tracker(model, device).fresh()
-    tracker.judge, tracker.parameters = judge, parameters
-    return judge_runs.chains_of_scene(tracker, seed, index)
 
 
 def fit_judge(judge: Judge, fitting: list[Chain], held_out: list[Chain], seed: int) -> Judge:

@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from evtrackd.danet.config import ModelConfig
 from evtrackd.inference.backend import Answer
+from evtrackd.simulation.textures import one_of
 from evtrackd.tracking.box import CentreBox
 from evtrackd.tracking.estimate import Estimate, SearchCrop, search_side
 from evtrackd.training.clips import TICKS, Clip
@@ -149,7 +150,7 @@ def start_rollout(config: ModelConfig, rng: Generator, clip: Clip, search_share:
         return style.drawn(boxes[window - 1 if rng.random() < 0.08 and window and usable[window - 1] else window])
 
     start = int(starts[int(len(starts) * rng.random() ** 2)])
-    box = _jittered(rng, drawn_at(start), rng.choice([0, 0.02, 0.05]), 0.015)
+    box = _jittered(rng, drawn_at(start), one_of(rng, [0, 0.02, 0.05]), 0.015)
     # Clips are short, so a template from another moment stands in for one that has aged.
     shown = start if rng.random() < 0.45 and not searching else int(rng.choice(np.flatnonzero(usable)))
     with_grey = config.fuses_grey and clip.frames[shown].grey is not None
@@ -169,7 +170,7 @@ def start_rollout(config: ModelConfig, rng: Generator, clip: Clip, search_share:
         # Over a long run, a target grows or shrinks far more than in a clip.
         growth = np.exp(rng.normal(0, 0.4) + rng.normal(0, 0.15, 2)) if rng.random() < 0.2 else np.ones(2)
         estimate = estimate._replace(start_size=tuple((first.start_size * growth).tolist()))
-    unrest, longest_move = rng.choice([0, 0, 0, 0, 0, 0, 0.02, 0.04]), float(np.exp(rng.normal(np.log(0.06), 0.4)))
+    unrest, longest_move = one_of(rng, [0, 0, 0, 0, 0, 0, 0.02, 0.04]), float(np.exp(rng.normal(np.log(0.06), 0.4)))
     tick = TICKS * start + TICKS - 1
     return Rollout(clip, target, template, with_grey, estimate, tick, style, searching, unrest, longest_move)
 

@@ -11,9 +11,10 @@ from evtrackd import EvtrackdError, Tracker
 from evtrackd.danet.config import ARCHITECTURES
 from evtrackd.danet.network import DANet
 from evtrackd.danet.weights import open_weights, save_weights
-from evtrackd.inference import choice, torchscript
+from evtrackd.inference import choice, pytorch
 from evtrackd.inference.crops import Crop, Geometry
-from evtrackd.inference.torchscript import TorchScriptBackend
+from evtrackd.inference.export import graphs_for_cpu
+from evtrackd.inference.pytorch import TorchBackend
 from evtrackd.training.first_weights import first_network
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -35,17 +36,49 @@ def disagreement(tracker, shots, targets):
     return difference[:, :4].max(), difference[:, 4].max()
 
 
+def with_ranges(model, ranges, path):
+    weights = open_weights(model)
+    save_weights(weights.load(), path, weights.history, weights.parameters, weights.judge, ranges)
+    return path
+
+
 @pytest.mark.parametrize("model", ["danet-s", "danet"])
-@pytest.mark.parametrize("runtime", ["onnx", "torchscript"])
-def test_cpu_runtimes_agree_with_eager(shots, model, runtime):
-    pixels, confidence = disagreement(Tracker(model, "cpu", 1, runtime), shots, targets=1)
+@pytest.mark.parametrize("runtime", ["onnx", "torch"])
+def test_cpu_runtimes_agree_with_eager(shots, model, runtime, tmp_path):
+    unrounded = with_ranges(model, [], tmp_path / "weights")
+    pixels, confidence = disagreement(Tracker(unrounded, "cpu", 1, runtime), shots, targets=1)
     assert pixels < 0.01 and confidence < 0.001
+
+
+def test_the_default_model_runs_in_int8_and_stays_within_a_pixel(shots):
+    pixels, confidence = disagreement(Tracker(device="cpu", threads=1), shots, targets=1)
+    assert 0.01 < pixels < 1 and confidence < 0.02
+
+
+def test_onnx_runtime_fuses_every_heavy_convolution(tmp_path):
+    import onnx
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "fused.onnx"), 3
+    onnxruntime.InferenceSession(graphs_for_cpu(open_weights("danet-s"))["step.onnx"], options)
+    assert [node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node].count("QLinearConv") == 12
+
+
+@pytest.mark.parametrize("ranges", [[(0, 1)], [(0, float("nan"))], [(5, 9)] * 18, [(0, -1)] * 18])
+def test_ranges_that_cannot_be_right_are_refused(tmp_path, ranges):
+    with pytest.raises(EvtrackdError, match="int8 ranges"):
+        Tracker(with_ranges("danet-s", ranges, tmp_path / "weights"), "cpu")
+
+
+def test_the_runtimes_earlier_name_still_chooses_it():
+    assert Tracker(device="cpu", runtime="torchscript").backend.name == "torch"
 
 
 def test_the_cuda_path_agrees_as_far_as_a_cpu_can_run_it(shots):
     """Half precision, padded batches and more targets than the largest batch."""
-    tracker = Tracker(device="cpu", threads=1, runtime="torchscript")
-    tracker.backend = TorchScriptBackend(tracker.backend.weights, "cpu", 1, torch.float16, batches=(1, 4))
+    tracker = Tracker(device="cpu", threads=1, runtime="torch")
+    tracker.backend = TorchBackend(tracker.backend.weights, "cpu", 1, torch.float16, batches=(1, 4))
     pixels, confidence = disagreement(tracker, shots, targets=7)
     assert pixels < 0.5 and confidence < 0.02
 
@@ -56,8 +89,8 @@ def test_half_precision_agrees_on_voxels_and_grey_frames(tmp_path, device):
     config = ARCHITECTURES["danet-s"].model_copy(update=settings)
     torch.manual_seed(0)
     save_weights(first_network(config, "danet-s", imagenet=False), tmp_path / "weights")
-    tracker, shots = Tracker(tmp_path / "weights", device, 1, "torchscript"), busy_shots(12, binning=config.binning)[8:]
-    tracker.backend = TorchScriptBackend(tracker.backend.weights, device, 1, torch.float16, batches=(2,))
+    tracker, shots = Tracker(tmp_path / "weights", device, 1, "torch"), busy_shots(12, binning=config.binning)[8:]
+    tracker.backend = TorchBackend(tracker.backend.weights, device, 1, torch.float16, batches=(2,))
     for each in (tracker, twin := eager_twin(tracker)):
         each.start("moving", shots[0].boxes[0], shots[0].frame)
         target = each.targets["moving"]
@@ -91,7 +124,7 @@ def test_a_crop_is_a_tent_filter_over_the_signed_roots(side, centre):
 
 def test_a_tracker_leaves_the_programs_torch_threads_alone(shots):
     before = torch.get_num_threads()
-    disagreement(Tracker(device="cpu", threads=before + 1, runtime="torchscript"), shots, targets=1)
+    disagreement(Tracker(device="cpu", threads=before + 1, runtime="torch"), shots, targets=1)
     assert torch.get_num_threads() == before
 
 
@@ -100,7 +133,7 @@ def test_a_gpu_that_cannot_run_the_model_gives_way_to_the_cpu(monkeypatch):
         raise RuntimeError("CUDA error: no kernel image is available for execution on the device\nmore")
 
     monkeypatch.setattr(choice, "why_no_cuda", lambda: None)
-    monkeypatch.setattr(torchscript, "TorchScriptBackend", no_kernels)
+    monkeypatch.setattr(pytorch, "TorchBackend", no_kernels)
     monkeypatch.setattr(choice.log, "warning", lambda *words: said.append(words[0] % words[1:]))
     said = []
     assert Tracker(runtime="onnx").backend.device == "cpu" and not said

@@ -10,13 +10,16 @@ from helpers import CAR
 
 from evtrackd import EventFrame, read_frames
 from evtrackd.evaluation.metrics import iou
+from evtrackd.events.frames import POLARITY_SUMS
 from evtrackd.labels.boxes import read_boxes
 from evtrackd.sessions.saved_state import dump_target, load_target
 from evtrackd.simulation.filming import film
-from evtrackd.simulation.motion import shaking
-from evtrackd.simulation.scripts import demo_scene
+from evtrackd.simulation.motion import Motion, shaking
+from evtrackd.simulation.scripts import demo_scene, swerving_scene
 from evtrackd.simulation.sensor import SensorModel
+from evtrackd.simulation.takes import shoot
 from evtrackd.tracking.box import CentreBox
+from evtrackd.tracking.judge import Verdict
 from evtrackd.tracking.movers import find_movers, picture_shift
 from evtrackd.tracking.sightings import sighted
 from evtrackd.tracking.target import TRANSITIONS, State
@@ -119,6 +122,25 @@ def test_a_target_is_found_again_beyond_a_still_wall(tracker, tmp_path):
     assert all(updates[window].state == "tracking" and is_on(updates[window], path[window]) for window in range(52, 62))
 
 
+def test_a_target_that_was_cut_away_by_a_wall_is_looked_for_even_in_what_came_in_at_the_edge(tracker):
+    path, rope = [(40 + 4 * i, 100) for i in range(62)], np.full((100, 3), 1.5)
+    frames = behind_a_wall(film_block(path, lambda i: [((path[i][0] + 34, 0), rope)] * (i > 30)), 120, 220)
+    tracker.start("a", (*path[1], 35, 28), frames[1])
+    for frame in frames[2:31]:
+        tracker.update(frame)
+    target = tracker.targets["a"]
+    sliver = target.anchor.estimate._replace(box=target.anchor.box._replace(w=15))
+    tracker.targets["a"] = target._replace(anchor=target.anchor._replace(estimate=sliver))
+    *_, [last] = map(tracker.update, frames[31:])
+    assert last.state == "tracking" and is_on(last, path[-1])
+
+
+def test_sigma_keeps_up_with_a_target_that_goes_on_behind_a_wall(tracker):
+    path = [(40 + 4 * i, 100) for i in range(50)]
+    hidden = run(tracker, behind_a_wall(film_block(path), 120, 346)[1:], a=(*path[1], 35, 28))["a"][-1]
+    assert hidden.state == "coasting" and path[-1][0] + 17.5 - CentreBox.from_xywh(*hidden.box).cx < 2 * hidden.sigma[0]
+
+
 def test_the_real_car_is_found_again_beyond_a_still_wall(tracker, cars):
     frames = behind_a_wall([frame._replace(grey=None) for frame in read_frames(cars)][:-1], 110, 200)
     x, y, w, h = run(tracker, frames, car=CAR)["car"][-1].box
@@ -140,6 +162,27 @@ def test_a_target_that_stops_dead_is_not_given_up_for_its_twin(tracker, twin):
     path = [(50 + 3 * min(i, 20), 100) for i in range(70)]
     updates = follow(tracker, path, others=lambda window: [(twin(window), PATTERN)] * (twin(window)[0] < 400))
     assert {update.state for update in updates[23:]} == {"coasting"} and is_on(updates[-1], path[-1])
+
+
+@pytest.mark.parametrize(("needed", "state"), [(0.0, "tracking"), (1.0, "coasting")])
+def test_a_twin_that_sets_off_behind_a_target_that_stopped_in_plain_view_meets_a_bar_of_its_own(tracker, needed, state):
+    tracker.parameters = tracker.parameters.model_copy(update={"found_against_odds_belief": needed})
+    path = [(90 + 3 * min(i, 20), 100) for i in range(60)]
+    updates = follow(tracker, path, others=lambda window: [((80 - 3 * max(window - 45, 0), 150), PATTERN)])
+    assert updates[-1].state == state
+
+
+def test_the_size_that_is_expected_follows_a_box_that_is_doubted(tracker):
+    follow(tracker, [(50 + 3 * i, 100) for i in range(10)])
+    target, [measurement] = tracker.targets["block"], tracker.measurements
+    smaller = measurement.hypothesis.estimate._replace(box=target.whole._replace(w=20, h=16))
+
+    def width_after_a_window(belief):
+        doubted = measurement.hypothesis._replace(estimate=smaller, verdict=Verdict.given(True)._replace(belief=belief))
+        frame = target.frame._replace(t_us=target.frame.t_us + 25_000)
+        return target.followed(tracker.parameters, frame, measurement._replace(hypothesis=doubted)).whole.w
+
+    assert 20 < width_after_a_window(0.25) < width_after_a_window(0) == target.whole.w
 
 
 def test_a_twin_that_crosses_a_resting_target_is_still_a_stranger_beyond_it(tracker):
@@ -211,6 +254,27 @@ def test_a_target_is_followed_through_a_jerk_of_the_camera(tracker, road, car_bo
     ]
     car_boxes[40:, 1] -= shift
     assert (tracked_on(run(tracker, road[:40] + jerked, car=CAR)["car"], car_boxes) == 1).mean() >= 0.95
+
+
+def lone_target(rng, windows, camera=None, grey=False):
+    scene = swerving_scene()
+    scene.actors[0].motion.amplitude[:2] *= 0.3
+    scene.camera = camera or scene.camera
+    return shoot(scene, windows / 40, rng, POLARITY_SUMS, grey)
+
+
+def last_windows_tracked(tracker, take):
+    return tracked_on(run(tracker, take.frames, a=take.boxes[0, 0])["a"], take.boxes[:, 0])[-10:]
+
+
+def test_a_lone_target_is_found_after_a_jerk_that_only_the_grey_frames_show(tracker):
+    take = lone_target(np.random.default_rng(0), 60, grey=True).shifted(30, 130, 60)
+    assert (last_windows_tracked(tracker, take) == 1).all()
+
+
+def test_a_target_is_found_after_a_jerk_that_lights_up_the_whole_picture(tracker):
+    jerked = Motion(detour=np.array([[0.74, 0, 0], [0.75, -90, 60]]))
+    assert (last_windows_tracked(tracker, lone_target(np.random.default_rng(0), 60, jerked)) == 1).all()
 
 
 @pytest.mark.parametrize("share", [0.06, 0.2, 0.5])

@@ -56,6 +56,7 @@ def test_accuracy_on_real_sequences_has_not_fallen(tracker, real_data, tmp_path,
         ("weights-1/danet-s", {"dove": 72.4, "traffic": 85.5}),
         ("weights-1/danet-s-grey", {"dove": 67.6, "traffic": 83.1}),
         ("weights-2/danet-s", {"dove": 71.2}),
+        ("weights-3/danet-s", {"dove": 71.2}),
     ],
 )
 def test_weights_in_earlier_formats_score_as_they_did(real_data, model, released):

@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import onnxruntime
@@ -9,13 +10,14 @@ import pytest
 from helpers import QUICK, STORED, cli, refused, succeeds, trained
 from safetensors.torch import load_file
 
-from evtrackd import Tracker
+from evtrackd import EvtrackdError, Tracker
 from evtrackd.danet.config import ARCHITECTURES
 from evtrackd.danet.network import DANet
 from evtrackd.danet.weights import open_weights, save_weights
 from evtrackd.tracking.judge import Verdict
 from evtrackd.training.averaging import average_weights
 from evtrackd.training.clips import simulated_clip
+from evtrackd.training.experience import Supply, batches
 from evtrackd.training.judge_runs import chains_of_scene
 from evtrackd.training.recipes import RECIPES
 
@@ -55,6 +57,19 @@ def test_a_run_is_seeded_resumes_and_overwrites_nothing(scene, tmp_path):
     (tmp_path / "a.checkpoint").unlink()
     assert "exists" in refused("train", "--out", tmp_path / "a", *QUICK)
     assert "'bacth': no such key" in refused("train", "--out", tmp_path / "d", "--set", "bacth=2")
+
+
+def test_workers_give_the_same_run_each_time_and_pass_on_their_errors(scene, tmp_path, clips):
+    for name in "ab":
+        flags = "--data", scene, "--steps", 3, "--workers", 2, *QUICK
+        succeeds("train", *flags, "--out", tmp_path / name)
+    first, second = load_file(tmp_path / "a"), load_file(tmp_path / "b")
+    assert all(first[name].equal(second[name]) for name in first) and first["head.size.2.weight"].any()
+
+    blank = replace(clips[0], active=clips[0].active & False, unhidden=clips[0].unhidden & False)
+    supply = Supply(([blank] * 99).__getitem__, range(99), seed=0, workers=1)
+    with pytest.raises(EvtrackdError, match="no stretch"):
+        next(batches(DANet(ARCHITECTURES["danet-s"]), RECIPES["danet-s"], supply))
 
 
 def test_two_ranks_train_on_a_time_budget(scene, tmp_path):
@@ -101,7 +116,7 @@ def test_a_model_gets_a_judge_and_thresholds_of_its_own(tmp_path):
     save_weights(open_weights("danet-s").load(), tmp_path / "bare")
     succeeds("fit", "--model", tmp_path / "bare", "--scenes", 12, "--device", "cpu", "--out", tmp_path / "a")
     bare, fitted = (Tracker(tmp_path / name, "cpu") for name in ("bare", "a"))
-    assert fitted.parameters != bare.parameters
+    assert fitted.parameters != bare.parameters and fitted.backend.weights.ranges
     chains = [chain for index in range(3) for chain in chains_of_scene(bare, 1, index)]
 
     def brier(judge):

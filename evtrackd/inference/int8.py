@@ -1,0 +1,87 @@
+"""Turns a step's heavy convolutions to 8-bit integers, over ranges that were measured for its weights.
+
+ONNX Runtime's own quantiser must measure as it converts, which would put the simulator into every first start.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from evtrackd.danet.weights import Range
+from evtrackd.errors import EvtrackdError
+from evtrackd.inference.backend import Inputs
+
+FEWEST_CHANNELS = 16  # so the crop itself is never rounded
+LARGEST_WEIGHT = 63  # without VNNI, pairs of products are summed in 16 bits, and larger weights would saturate them
+CLIPPED_SHARE = 0.005  # of the windows may have a feature beyond its range
+
+
+def measure_ranges(step: bytes, windows: Iterable[Inputs]) -> list[Range]:
+    import onnxruntime
+
+    model = onnx.load_from_string(step)
+    names = _rounded_features(model.graph)
+    model.graph.output.extend(map(helper.make_empty_tensor_value_info, names))
+    session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+    feeds = ({each.name: getattr(window, each.name)[None] for each in session.get_inputs()} for window in windows)
+    extremes = np.array([[(-each.min(), each.max()) for each in session.run(names, feed)] for feed in feeds])
+    return [(-below, above) for below, above in np.quantile(extremes, 1 - CLIPPED_SHARE, 0).clip(0).tolist()]
+
+
+def quantized(step: bytes, ranges: list[Range]) -> bytes:
+    """With the marks that ONNX Runtime fuses into integer operators: features are rounded, and weights restored."""
+    model = onnx.load_from_string(step)
+    graph, names = model.graph, _rounded_features(model.graph)
+    if len(names) != len(ranges):
+        raise EvtrackdError("The weights' int8 ranges do not fit their network; 'evtrackd fit' measures new ones.")
+    scales = {name: np.float32(max(high - low, 1e-3) / 255) for name, (low, high) in zip(names, ranges, strict=True)}
+    zeros = {name: np.uint8(round(-low / scales[name])) for name, (low, _) in zip(names, ranges, strict=True)}
+    heavy, nodes = {node.name for node in _heavy_convolutions(graph)}, []
+    for node in graph.node:
+        if node.name in heavy:
+            nodes += _integer_weights(graph, node, scales[node.input[0]])
+        nodes.append(node)
+        if (name := node.output[0]) in scales:
+            node.output[0], grid = f"{name}/exact", _constants(graph, name, scale=scales[name], zero=zeros[name])
+            nodes.append(helper.make_node("QuantizeLinear", [f"{name}/exact", *grid], [f"{name}/int8"]))
+            nodes.append(helper.make_node("DequantizeLinear", [f"{name}/int8", *grid], [name]))
+    graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, graph.initializer))
+    return model.SerializeToString()
+
+
+def _heavy_convolutions(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    shapes = {each.name: each.dims for each in graph.initializer}
+    convolutions = [(node, shapes.get(node.input[1])) for node in graph.node if node.op_type == "Conv"]
+    return [node for node, shape in convolutions if shape and shape[1] >= FEWEST_CHANNELS and shape[2] == 3]
+
+
+def _rounded_features(graph: onnx.GraphProto) -> list[str]:
+    """What goes into each heavy convolution, and what comes out of it or of its ReLU. Stored ranges have this order."""
+    rectified = {node.input[0]: node.output[0] for node in graph.node if node.op_type == "Relu"}
+    pairs = ((node.input[0], rectified.get(node.output[0], node.output[0])) for node in _heavy_convolutions(graph))
+    return list(dict.fromkeys(name for pair in pairs for name in pair))
+
+
+def _integer_weights(
+    graph: onnx.GraphProto, convolution: onnx.NodeProto, input_scale: np.float32
+) -> list[onnx.NodeProto]:
+    """Gives the convolution integer filters and biases, with a scale to each filter."""
+    stored = {each.name: each for each in graph.initializer}
+    filters, *biases = (numpy_helper.to_array(stored[name]) for name in convolution.input[1:])
+    scale = np.abs(filters).max((1, 2, 3)).clip(1e-4) / LARGEST_WEIGHT
+    parts = [(filters, scale, np.int8), *((bias, scale * input_scale, np.int32) for bias in biases)]
+    nodes = []
+    for place, (values, step, kind) in enumerate(parts, 1):
+        name = convolution.input[place] = f"{convolution.name}/{place}"
+        rounded = (values.T / step).T.round().astype(kind)
+        inputs = _constants(graph, name, values=rounded, scale=step, zero=np.zeros(len(step), kind))
+        nodes.append(helper.make_node("DequantizeLinear", inputs, [name], axis=0))
+    return nodes
+
+
+def _constants(graph: onnx.GraphProto, owner: str, **arrays: np.ndarray | np.generic) -> list[str]:
+    tensors = [numpy_helper.from_array(np.asarray(array), f"{owner}/{name}") for name, array in arrays.items()]
+    graph.initializer.extend(tensors)
+    return [tensor.name for tensor in tensors]
