@@ -2,6 +2,7 @@
 
 import copy
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -21,6 +22,7 @@ from evtrackd.tracking.circumstances import own_situation
 from evtrackd.tracking.estimate import Estimate
 from evtrackd.tracking.following import SHORTEST_STRIDE, Follower, Hypothesis, Measurement, Request
 from evtrackd.tracking.judge import Judge, Verdict
+from evtrackd.tracking.kernels import compile_kernels
 from evtrackd.tracking.parameters import Parameters
 from evtrackd.tracking.reacquisition import reacquired
 from evtrackd.tracking.target import FOLLOWED, Observation, Search, State, Target, Update
@@ -43,7 +45,11 @@ class Tracker:
         threads: int | None = None,
         runtime: str = "auto",
     ) -> None:
+        # On a machine's first start, both take seconds.
+        compiling = threading.Thread(target=compile_kernels, name="compiler")
+        compiling.start()
         self.backend: Backend = open_backend(model, device, threads, runtime)
+        compiling.join()
         self.config = self.backend.weights.config
         self.binning = self.config.binning
         self.parameters, self.judge = _fitted(self.backend.weights)
