@@ -107,7 +107,7 @@ class Follower:
         is_fast = (
             needed > 1 and estimate.anchored and self._is_dense(estimate.predicted(self._config, self._frame.t_us))
         )
-        parts = self._split(self._parameters.most_steps if is_fast else 1)
+        parts = self._split(min(needed, self._parameters.most_steps) if is_fast else 1)
         new = round((self._frame.t_us - estimate.frame.t_us) / window_us * len(parts))
         return parts[-max(new, 1) :]
 

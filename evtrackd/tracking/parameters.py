@@ -32,7 +32,7 @@ class Parameters(BaseModel):
     signature_memory_s: PositiveFloat = 2.5
     drift_sizes_per_s: PositiveFloat = 0.05  # the least by which an unseen target's sigma grows
 
-    longest_move_crops: PositiveFloat = 0.05  # in a step, of the target or its surroundings; more cuts the window
+    longest_move_crops: PositiveFloat = 0.065  # in a step, of the target or its surroundings; more cuts the window
     most_steps: PositiveInt = 3  # to a window
 
     search_crops: PositiveInt = 4  # a window, shared by all unseen targets

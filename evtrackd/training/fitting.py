@@ -39,7 +39,7 @@ def fit_weights(model: str | Path, out: Path, scenes: int, seed: int, device: st
 
 
 def _fit_in_rounds(model: Path, first: Tracker, scenes: int, seed: int, workers: int) -> tuple[Judge, Parameters]:
-    judge, parameters, device = first.judge, first.parameters, first.backend.device
+    judge, parameters, device = first.judge, Parameters(), first.backend.device
     fitting: list[Chain] = []
     held_out: list[Chain] = []
     with ProcessPoolExecutor(workers, get_context("spawn")) if workers else ThreadPoolExecutor(1) as pool:
