@@ -35,7 +35,7 @@ def quantized(step: bytes, ranges: list[Range]) -> bytes:
     model = onnx.load_from_string(step)
     graph, names = model.graph, _rounded_features(model.graph)
     if len(names) != len(ranges):
-        raise EvtrackdError("The weights' int8 ranges do not fit their network; 'evtrackd fit' measures new ones.")
+        raise EvtrackdError("The weights are damaged: their int8 ranges do not fit their network.")
     scales = {name: np.float32(max(high - low, 1e-3) / 255) for name, (low, high) in zip(names, ranges, strict=True)}
     zeros = {name: np.uint8(round(-low / scales[name])) for name, (low, _) in zip(names, ranges, strict=True)}
     heavy, nodes = {node.name for node in _heavy_convolutions(graph)}, []

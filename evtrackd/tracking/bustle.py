@@ -18,13 +18,18 @@ class Bustle(NamedTuple):
 
     def rise(self, frame: EventFrame) -> float:
         """The logarithm of this window's share over the usual one."""
-        return 0.0 if self.usual is None else math.log((_share(frame) + QUIET_SHARE) / (self.usual + QUIET_SHARE))
+        return 0.0 if self.usual is None else _rise(_share(frame), self.usual)
 
     def after(self, frame: EventFrame, elapsed_s: float) -> "Bustle":
+        share = _share(frame)
         if self.usual is None:
-            return Bustle(_share(frame))
-        usual = self.usual + min(elapsed_s / MEMORY_S, 1.0) * (_share(frame) - self.usual)
-        return Bustle(usual, frame.t_us if self.rise(frame) > FLARE else self.flared_us)
+            return Bustle(share)
+        usual = self.usual + min(elapsed_s / MEMORY_S, 1.0) * (share - self.usual)
+        return Bustle(usual, frame.t_us if _rise(share, self.usual) > FLARE else self.flared_us)
+
+
+def _rise(share: float, usual: float) -> float:
+    return math.log((share + QUIET_SHARE) / (usual + QUIET_SHARE))
 
 
 def _share(frame: EventFrame) -> float:

@@ -95,7 +95,7 @@ class Circumstances:
 
         Only a grey frame tells that from a target which stops as a look-alike sets off.
         """
-        _target, origin, then = self._target, sighting.origin, self._target.anchor.estimate.frame
+        origin, then = sighting.origin, self._target.anchor.estimate.frame
         is_prompt = sighting.origin_us - then.t_us <= self._parameters.leave_after_s * 1e6
         if not is_prompt or origin.clearance(then.sums.shape) < EDGE_PX or not self._spot_is_empty:
             return False

@@ -54,7 +54,7 @@ class Judge:
             later = [known] * (len(FEATURES) - known)  # it gives no weight to the evidence that came after it
             tensors = {**tensors, **{name: np.insert(tensors[name], later, 0, 1) for name in EVIDENCE_WEIGHTS}}
         elif shapes != SHAPES:
-            raise EvtrackdError("The weights' judge is damaged; 'evtrackd fit' makes a new one.")
+            raise EvtrackdError("The weights' judge is damaged: its tensors have the wrong shapes.")
         self.tensors = {name: tensors[name].astype(np.float32) for name in SHAPES}
 
     @classmethod
