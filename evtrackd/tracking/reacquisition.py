@@ -59,6 +59,7 @@ class _Candidates:
         self._around = Circumstances(parameters, target, movers)
         self.is_lost = target.state is State.LOST
         self._holds_on = target.state in FOLLOWED and stirs(self._frame, target.hypothesis.box)
+        self._own_belief = target.hypothesis.verdict.belief if self._holds_on else 0.0
 
     # Proposing
 
@@ -80,7 +81,10 @@ class _Candidates:
             return []  # its own box is believed, and only shows too little
         showing = [each for each in self._around.sightings if each.t_us == self._frame.t_us]
         possible = [each for each in showing if self._is_free(each.box) and not self._around.is_ruled_out(each)]
-        return sorted(possible, key=lambda each: each.box.distance(self._target.anchor.box))
+        nearest = sorted(possible, key=lambda each: each.box.distance(self._target.anchor.box))
+        if self._own_belief >= self._parameters.slight_doubt_belief:  # it is probably right, so they take turns
+            return sorted(nearest, key=lambda each: each.tried_us)[:1]
+        return nearest
 
     def at_mover(self, sighting: Sighting) -> Hypothesis:
         sightings = self._around.sightings
@@ -111,6 +115,8 @@ class _Candidates:
             return False
         if hypothesis.windows < parameters.shortest_trial_windows and measurement.answer.seen > 0.5:
             return True
+        if hypothesis.verdict.belief < self._own_belief / 2:
+            return False
         is_long = hypothesis.windows >= parameters.longest_trial_windows
         return hypothesis.verdict.belief >= (parameters.tracking_belief if is_long else parameters.hopeless_belief)
 
@@ -153,7 +159,7 @@ class _Candidates:
         return hypothesis.windows >= trial and belief >= needed and leads
 
     def _yields_to_own_box(self, hypothesis: Hypothesis) -> bool:
-        return self._holds_on and hypothesis.verdict.belief <= self._target.hypothesis.verdict.belief
+        return self._holds_on and hypothesis.verdict.belief <= self._own_belief
 
     def _is_moving_off(self, box: CentreBox) -> bool:
         """Whether a resting target's own spot has begun to stir, and nothing came there from outside."""
