@@ -20,6 +20,7 @@ BENCHMARKS = (
     "ros_messages",
     "labelling",
     "commands",
+    "workflows",
 )
 ON_REQUEST = ("soak",)
 
