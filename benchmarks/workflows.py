@@ -43,6 +43,8 @@ def live_session(folder: Path) -> Path:
         time.sleep(5.5)
         for age_s in (0.25, 5):
             report(f"First box of a start {age_s:g} s in the past", s=catching_up(daemon, footage, age_s))
+        now_us = daemon.status().t_us
+        daemon.start(footage.box(now_us), "toy")  # a slow machine may have refused both
         began = time.thread_time()
         boxes = list(itertools.islice(daemon.updates(), 400))
         report("Client.updates", cpu_us_per_box=1e6 * (time.thread_time() - began) / len(boxes))
