@@ -29,12 +29,11 @@ class Take:
         whole = np.flatnonzero(~hidden.any(1))
         if not len(whole):
             raise EvtrackdError(f"No frame shows all {len(columns)} markers of '{subject}'.")
-        for frame in np.flatnonzero(hidden.any(1) & ((~hidden).sum(1) >= 3)):
-            shape, seen = points[_nearest(whole, int(frame))], ~hidden[frame]
-            spread = np.linalg.svd(shape[seen] - shape[seen].mean(0), compute_uv=False)
-            if spread[1] > 0.05 * spread[0]:  # markers in a line leave the roll open
-                [rotation], [shift] = rigid_fit(shape[None, seen], points[None, frame, seen])
-                points[frame, ~seen] = shape[~seen] @ rotation.T + shift
+        restorable = np.flatnonzero(hidden.any(1) & ((~hidden).sum(1) >= 3))
+        patterns, pattern_of = np.unique(hidden[restorable], axis=0, return_inverse=True)
+        for number, missing in enumerate(patterns):
+            frames = restorable[pattern_of == number]
+            points[frames] = _restored(points[frames], points[_nearest(whole, frames)], missing)
         return Take(self.rate, names, points)
 
     def shape(self) -> np.ndarray:
@@ -65,9 +64,17 @@ def interpolate(rows: np.ndarray, positions: np.ndarray) -> np.ndarray:
     return rows[low] + share.reshape(*share.shape, *[1] * (rows.ndim - 1)) * (rows[low + 1] - rows[low])
 
 
-def _nearest(ordered: np.ndarray, value: int) -> int:
-    at = int(ordered.searchsorted(value))
-    return min(ordered[max(at - 1, 0) : at + 1].tolist(), key=lambda each: abs(each - value))
+def _nearest(ordered: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return ordered[((ordered[:-1] + ordered[1:]) / 2).searchsorted(values)]
+
+
+def _restored(points: np.ndarray, shapes: np.ndarray, missing: np.ndarray) -> np.ndarray:
+    """Frames that all lack the same markers, with those put where each frame's whole shape says."""
+    seen = shapes[:, ~missing]
+    rotation, shift = rigid_fit(seen, points[:, ~missing])
+    spread = np.linalg.svd(seen - seen.mean(1, keepdims=True), compute_uv=False)
+    is_fixed = spread[:, 1] > 0.05 * spread[:, 0]  # markers in a line leave the roll open
+    return np.where(is_fixed[:, None, None] & missing[:, None], shapes @ rotation.mT + shift[:, None], points)
 
 
 def rigid_fit(source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
