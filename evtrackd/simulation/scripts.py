@@ -13,21 +13,24 @@ from evtrackd.simulation.textures import backdrop, log_uniform, one_of
 
 WIDTH, HEIGHT = 346, 260
 MAINS_HZ = 100
+SIZES_PX = {"things": (20, 70), "people": (18, 50), "tiny": (6, 15), "large": (65, 115)}
 
 
 def random_scene(rng: Generator, seconds: float) -> Scene:
     """Several targets that are each other's distractors, busy for about `seconds`."""
     scene = empty_stage(rng, camera_moves=rng.random() < 0.62)
-    cast = one_of(rng, ["things", "people", "tiny"], [0.68, 0.22, 0.1])
+    cast = one_of(rng, list(SIZES_PX), [0.57, 0.22, 0.1, 0.11])
     pace = rng.random()
     if pace < (0.24 if cast == "things" else 0.08):
         scene.tempo = log_uniform(rng, 1.5, 3.5)
     elif pace > 0.78:
         scene.tempo = log_uniform(rng, 0.2, 0.6)
     seconds *= scene.tempo
-    typical_size = log_uniform(rng, *{"things": (20, 70), "people": (18, 50), "tiny": (6, 15)}[cast])
-    for _ in range(rng.integers(2, 7) + (cast == "people")):
+    typical_size = log_uniform(rng, *SIZES_PX[cast])
+    for _ in range(rng.integers(2, 4 if cast == "large" else 7) + (cast == "people")):
         scene.actors.append(random_actor(rng, scene, typical_size, seconds, people=cast == "people"))
+        if cast != "people" and rng.random() < 0.2:  # it swings towards the camera and away
+            scene.actors[-1].motion.add_waves(rng, SIZE, log_uniform(rng, 1, 3), 0.7, log_uniform(rng, 0.3, 0.8))
     rng.shuffle(scene.actors)  # type: ignore[arg-type]
     if "moving-camera" in scene.attributes:
         _handle_camera(rng, scene, seconds, follows=rng.random() < (0.6 if cast == "people" else 0.2))

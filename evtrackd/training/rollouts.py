@@ -29,9 +29,9 @@ class Style(NamedTuple):
 
     @classmethod
     def random(cls, rng: Generator) -> "Style":
-        if rng.random() < 0.35:
+        if rng.random() < 0.22:
             return cls()
-        scales = np.exp(rng.uniform(-0.14, 0.36) + rng.normal(0, 0.08, 2))
+        scales = np.exp(rng.uniform(-0.14, 0.4) + rng.normal(0, 0.08, 2))
         return cls(*scales.tolist(), *(rng.normal(0, 0.25, 2) * np.abs(scales - 1)).tolist())
 
     def drawn(self, box: np.ndarray) -> CentreBox:
