@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from evtrackd.daemon.history import History
 from evtrackd.daemon.retries import Reply
@@ -13,10 +14,19 @@ from evtrackd.events.frames import EventFrame, round_up
 from evtrackd.protocol import Mover, Movers, StartRequest
 from evtrackd.tracking.automatic import LOST_S, Automatic, taken_by
 from evtrackd.tracking.box import CentreBox
+from evtrackd.tracking.discovery import LONGEST_STRIDE
 
 LOOK_BACK_WINDOWS = 10  # enough to confirm a slow mover
 LINGER_S = 2.0  # it keeps looking for so long after a request, so that the next is answered at once
 PATIENCE_S = 0.8
+LEAST_PACE = 2.0  # of the camera's time over the clock's; a scout that is slower leaves windows out
+
+
+class _Asked(NamedTuple):
+    reply: Reply
+    epoch: int
+    t_us: int  # of the newest window at the time
+    due: float
 
 
 class Scout:
@@ -25,11 +35,13 @@ class Scout:
         self._automatic, self.is_automatic = Automatic(settings, settings.max_targets), settings.auto
         self._stride_us = round_up(tracks.tracker.binning.window_us, settings.period_us)
         self._window: Iterator[None] | None = None  # the rest of the work on one
-        self._waiting: list[tuple[Reply, float]] = []
+        self._waiting: list[_Asked] = []
         self._wanted_until = 0.0
+        self._window_s = 0.0  # that the work on one takes with all its pauses, a running mean
 
     def request(self, reply: Reply) -> None:
-        self._waiting.append((reply, time.monotonic() + PATIENCE_S))
+        newest = self._history.template_frame(None)
+        self._waiting.append(_Asked(reply, newest.epoch, newest.t_us, time.monotonic() + PATIENCE_S))
         self._wanted_until = time.monotonic() + LINGER_S
 
     def give_way(self, name: str | None) -> None:
@@ -38,6 +50,12 @@ class Scout:
         own = [self._tracks.live[each].latest for each in self._automatic.started if each in self._tracks.live]
         if own and not self._tracks.has_room_for(name):
             self._tracks.stop(min(own, key=lambda update: (update.last_seen_us, update.confidence)).target)
+
+    def take_turn(self) -> None:
+        """After a window. While a request waits, the scout gets as much time as a target, spare or not."""
+        until = self._tracks.work_clock() + self._tracks.step_s
+        while self._waiting and self._tracks.work_clock() < until and self.work_briefly():
+            self.serve()
 
     def work_briefly(self) -> bool:
         """Whether there was anything to do."""
@@ -54,10 +72,17 @@ class Scout:
         if self._waiting and not self._window and self._is_up_to_date():
             movers = self._movers()
             while self._waiting:
-                self._waiting.pop()[0].set_result(movers)
-        while self._waiting and time.monotonic() > self._waiting[0][1]:
-            error = EvtrackdError("The daemon has had no spare time to look for movers; try again.", "too_slow")
-            self._waiting.pop(0)[0].set_exception(error)
+                self._waiting.pop().reply.set_result(movers)
+        while self._waiting and time.monotonic() > self._waiting[0].due:
+            asked, last = self._waiting.pop(0), self._automatic.discovery.frame
+            if last and (last.epoch, last.t_us) >= (
+                asked.epoch,
+                asked.t_us,
+            ):  # it lags, but has seen what was asked about
+                asked.reply.set_result(self._movers())
+            else:
+                error = EvtrackdError("The daemon has had too little time to look for movers; try again.", "too_slow")
+                asked.reply.set_exception(error)
 
     def _is_up_to_date(self) -> bool:
         last, newest = self._automatic.discovery.frame, self._history.newest
@@ -69,10 +94,15 @@ class Scout:
             return None
         known = min(LOOK_BACK_WINDOWS, (newest.t_us - (self._history.oldest_us() or 0)) // self._stride_us)
         earliest_us = newest.t_us - max(known, 0) * self._stride_us
-        return self._history.frame(max(last.t_us + self._stride_us, earliest_us) if last else earliest_us) or newest
+        needed = round(LEAST_PACE * self._window_s * 1e6 / self._stride_us)
+        strides = max(min(needed, LONGEST_STRIDE * newest.binning.window_us // self._stride_us), 1)
+        t_us = max(last.t_us + strides * self._stride_us, earliest_us) if last else earliest_us
+        return self._history.frame(min(t_us, newest.t_us)) or newest
 
     def _work_on(self, frame: EventFrame) -> Iterator[None]:
+        began = time.monotonic()
         yield from self._automatic.discovery.steps(frame, self._taken())
+        self._window_s += 0.3 * (time.monotonic() - began - self._window_s)
         if not self.is_automatic:
             return
         for name, box in self._automatic.orders(self._tracks.targets()) if self._is_up_to_date() else ():
@@ -90,8 +120,9 @@ class Scout:
     def _movers(self) -> Movers:
         discovery = self._automatic.discovery
         assert discovery.frame
+        window_us = discovery.frame.binning.window_us
         movers = [
-            Mover(box=mover.box.xywh(), velocity=tuple(step * 1e6 / self._stride_us for step in mover.step))
+            Mover(box=mover.box.xywh(), velocity=tuple(step * 1e6 / window_us for step in mover.step))
             for mover in discovery.movers(self._taken())
         ]
         return Movers(t_us=discovery.frame.t_us, movers=movers)

@@ -17,13 +17,37 @@ from evtrackd.tracking.motion import MotionFilter
 from evtrackd.tracking.target import Target, Update
 from evtrackd.tracking.tracker import Tracker
 
-BUSY_SHARE = 0.8  # of each period; catching up needs what the live targets leave of it
+BUSY_SHARE = 0.8  # of each period; no extra work is begun in the rest
 LONGEST_RUSH_S = 0.025  # with no time to spare, a start that is only this much work behind is caught up at once
 LONGEST_CATCH_UP_S = 4.0  # or this share of the start's age, if that is more
 CATCH_UP_SHARE = 0.25
+PLANNED_SHARE = 0.6  # of that time; a start that falls behind this plan leaves windows out
+LONGEST_STRIDE_US = 100_000  # over which most targets can still be followed
+STEP_MARGIN = 1.5  # for binning the past, and for windows that take more than one step
 PATH_POINTS, PATH_STEP_US = 400, 20_000  # kept, to tell which target a late detection is of
 LONGEST_GUESS_US = 500_000
 LONGEST_PAUSE_S = 0.5  # without a window, after which no target is said to be tracking
+
+
+@dataclass
+class CatchUp:
+    """A start in the past, until it has reached the present. Times in seconds are on the monotonic clock."""
+
+    tracker: Tracker
+    from_us: int
+    age_s: float
+    allowed_s: float
+    began_s: float = field(default_factory=time.monotonic)
+
+    @property
+    def is_overdue(self) -> bool:
+        return time.monotonic() - self.began_s >= self.allowed_s
+
+    @property
+    def planned_us(self) -> int:
+        """How far it should have come by now."""
+        speed = 1 + self.age_s / (PLANNED_SHARE * self.allowed_s)
+        return self.from_us + round(speed * (time.monotonic() - self.began_s) * 1e6)
 
 
 @dataclass
@@ -33,10 +57,9 @@ class Track:
     motion_filter: MotionFilter
     first_id: int = 0  # of the first track under this name, before any correction
     seq: int = -1  # of the last message
-    behind: Tracker | None = None  # its own tracker, until it has caught up
-    deadline: float = math.inf  # for that, on the monotonic clock
+    behind: CatchUp | None = None
     forget_after_s: float | None = None
-    lost_since: float | None = None  # on that clock too, since the camera's stands still while it is away
+    lost_since: float | None = None  # on the monotonic clock, since the camera's stands still while it is away
     motion: Motion | None = None
     path: deque[Update] = field(default_factory=lambda: deque(maxlen=PATH_POINTS))
 
@@ -75,6 +98,8 @@ class Track:
 class Tracks:
     def __init__(self, settings: Settings, tracker: Tracker, history: History, journal: Callable[..., None]) -> None:
         self._settings, self.tracker, self._history, self._journal = settings, tracker, history, journal
+        self._stride_us = round_up(tracker.binning.window_us, settings.period_us)
+        self._longest_stride_us = max(round_up(LONGEST_STRIDE_US, settings.period_us), self._stride_us)
         self._ids = itertools.count(1)
         # Never used twice: a robot that still listens to an old name must not get another object.
         self._generated_names = (f"target{number}" for number in itertools.count(1))
@@ -94,7 +119,7 @@ class Tracks:
 
     def targets(self) -> dict[str, Target]:
         """With those that are catching up."""
-        behind = {name: track.behind.targets[name] for name, track in self.catching_up.items() if track.behind}
+        behind = {name: track.behind.tracker.targets[name] for name, track in self.catching_up.items() if track.behind}
         return self.tracker.targets | behind
 
     def has_room_for(self, name: str | None) -> bool:
@@ -114,19 +139,18 @@ class Tracks:
 
     def start(self, request: StartRequest) -> Started:
         frame = self._history.template_frame(request.t_us)
-        names = self.live.keys() | self.catching_up.keys()
-        name, behind = self.name_for(request), self.tracker.fresh()
-        update = behind.start(name, request.box, frame)
+        name, own_tracker = self.name_for(request), self.tracker.fresh()
+        update = own_tracker.start(name, request.box, frame)
         if not self.has_room_for(name):
-            raise EvtrackdError(f"There are already {len(names)} targets, which is the limit.", "too_many_targets")
+            most = self._settings.max_targets
+            raise EvtrackdError(f"There are already {most} targets, which is the limit.", "too_many_targets")
         age_s = self._age_s(frame.t_us)
-        allowed_s = max(LONGEST_CATCH_UP_S, CATCH_UP_SHARE * age_s)
-        margin = 2 if names - {name} else 1  # other targets may come to cost more, and must not be starved
-        rushed = margin * self._catch_up_s(age_s, len(names | {name})) > allowed_s
-        if rushed and age_s * self._load(1) > LONGEST_RUSH_S:
+        behind = CatchUp(own_tracker, frame.t_us, age_s, max(LONGEST_CATCH_UP_S, CATCH_UP_SHARE * age_s))
+        rushed = self._catch_up_s(name, age_s) > behind.allowed_s
+        if rushed and age_s * 1e6 / self._stride_us * self.step_s > LONGEST_RUSH_S:
             raise EvtrackdError("The tracker is too busy to catch up soon; start from now.", "too_slow")
         corrected, motion_filter = (self.live | self.catching_up).get(name), MotionFilter(frame.binning.window_us)
-        track = Track(next(self._ids), update, motion_filter, behind=behind, deadline=time.monotonic() + allowed_s)
+        track = Track(next(self._ids), update, motion_filter, behind=behind)
         track.first_id = corrected.first_id if corrected else track.track_id
         track.path.extend(each for each in (corrected.path if corrected else ()) if each.t_us < frame.t_us)
         track.passed(update)
@@ -137,24 +161,18 @@ class Tracks:
         if frame is self._history.newest:
             self._take_up(name)
         while rushed and name in self.catching_up:
-            self.catch_up_one_step(name)
+            self._catch_up_one_step(name)
         return Started(target=name, track_id=track.track_id, t_us=frame.t_us)
 
     def _age_s(self, t_us: int) -> float:
         assert self._history.newest
         return (self._history.newest.t_us - t_us) / 1e6
 
-    def _load(self, rounds: float) -> float:
-        """The share of the time that so many steps to each window take."""
-        return rounds * self.step_s * 1e6 / self.tracker.binning.window_us
-
-    def _catch_up_s(self, age_s: float, targets: int) -> float:
-        """Until one more start is live. Those before it go first, and every target takes its share meanwhile."""
-        waiting = [self._age_s(track.latest.t_us) for track in self.catching_up.values()]
-        windows_per_period = self.tracker.binning.window_us / self._settings.period_us
-        live_load = self._load(self._rounds(targets - 1) * windows_per_period)
-        spare = BUSY_SHARE - live_load - self._load(1.5 + len(waiting) / 2)
-        return self._load(1.5) * (age_s + sum(waiting)) / spare if spare > 0 else math.inf
+    def _catch_up_s(self, name: str, age_s: float) -> float:
+        """At the longest stride. Each target gets a step in turn, so catching up costs no more than being live will."""
+        turn_s = STEP_MARGIN * self.step_s * (self._rounds(len(self.live)) + len(self.catching_up.keys() | {name}))
+        gain_s = self._longest_stride_us / 1e6 - turn_s
+        return age_s * turn_s / gain_s if gain_s > 0 else math.inf
 
     def _rounds(self, questions: int) -> int:
         return math.ceil(questions / self.tracker.backend.lanes)
@@ -175,23 +193,37 @@ class Tracks:
             if time.monotonic() - track.lost_since >= track.forget_after_s:
                 self.stop(name)
 
-    def catch_up_one_step(self, name: str) -> None:
+    def catch_up(self) -> None:
+        """A step for each target that is behind, as a window is for each live one."""
+        for name in list(self.catching_up):
+            self._catch_up_one_step(name)
+
+    def catch_up_briefly(self) -> None:
+        """A step for the one that is furthest behind its plan."""
+        leads = {
+            name: each.latest.t_us - each.behind.planned_us for name, each in self.catching_up.items() if each.behind
+        }
+        self._catch_up_one_step(min(leads, key=leads.__getitem__))
+
+    def _catch_up_one_step(self, name: str) -> None:
         track = self.catching_up[name]
         assert track.behind and self._history.newest
-        t_us = track.latest.t_us + round_up(self.tracker.binning.window_us, self._settings.period_us)
-        if t_us <= self._history.newest.t_us:
-            if time.monotonic() < track.deadline and (frame := self._history.frame(t_us)):
-                track.passed(*track.behind.update(frame))
-                if t_us < self._history.newest.t_us:
+        behind, last_us, newest_us = track.behind, track.latest.t_us, self._history.newest.t_us
+        if last_us + self._stride_us <= newest_us:
+            due_us = round_up(behind.planned_us - last_us, self._settings.period_us)
+            t_us = min(last_us + min(max(due_us, self._stride_us), self._longest_stride_us), newest_us)
+            if not behind.is_overdue and (frame := self._history.frame(t_us)):
+                track.passed(*behind.tracker.update(frame))
+                if t_us < newest_us:
                     return
             else:  # there is a gap in the history, or the worker has become too busy: it has to be found again
-                track.behind.interrupt(t_us)
+                behind.tracker.interrupt(t_us)
         self._take_up(name)
 
     def _take_up(self, name: str) -> None:
         track = self.live[name] = self.catching_up.pop(name)
         assert track.behind
-        self.tracker.adopt(track.behind.targets[name])
+        self.tracker.adopt(track.behind.tracker.targets[name])
         track.behind = None
         self._journal("start", target=name, track_id=track.track_id, state=self.tracker.targets[name])
 

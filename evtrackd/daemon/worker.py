@@ -69,11 +69,13 @@ class Worker:
             busy = self._advance()
             if busy:
                 self._window_began = began
+                self.tracks.catch_up()
+                self._scout.take_turn()
             spare_until = self._window_began + BUSY_SHARE * self._period_us / 1e6
             busy |= self._obey_one()
             # Catching up begins no step just before the next window; with no camera there is none to wait for.
-            if self.tracks.catching_up and (busy or not self._binner or time.monotonic() < spare_until):
-                self.tracks.catch_up_one_step(next(iter(self.tracks.catching_up)))
+            if self.tracks.catching_up and (not self._binner or time.monotonic() < spare_until or self._is_idle()):
+                self.tracks.catch_up_briefly()
                 busy = True
             if time.monotonic() < spare_until or self._is_idle():
                 busy |= self._scout.work_briefly()

@@ -12,6 +12,7 @@ from evtrackd.tracking.outlines import is_compact, outlines, paired
 from evtrackd.tracking.own_motion import BASELINES, Picture, moves_by_itself
 
 VOTES, OF_WINDOWS = 3, 4
+LONGEST_STRIDE = 3  # windows
 MOST_CHECKS = 5  # a window
 LEAST_TRAVEL_PX = 1.5
 SMEARING_STEP_PX = 6.0
@@ -24,7 +25,7 @@ class Thing(NamedTuple):
     origin: CentreBox  # where it first showed
     size: float  # a running mean, since outlines jitter
     votes: tuple[bool, ...] = ()  # whether it moved by itself, in each of the last windows
-    step: tuple[float, float] = (0.0, 0.0)  # since the last window
+    step: tuple[float, float] = (0.0, 0.0)  # in one window
 
     @property
     def is_mover(self) -> bool:
@@ -41,7 +42,7 @@ class Thing(NamedTuple):
 
 
 class Discovery:
-    """Give it consecutive windows. It starts over after a gap."""
+    """Give it windows in order. It starts over after a gap of more than LONGEST_STRIDE."""
 
     def __init__(self) -> None:
         self.frame: EventFrame | None = None
@@ -67,7 +68,8 @@ class Discovery:
                 (whole if is_compact(frame.sums, box) else edges).append(box)
         if not camera_moves:  # or every edge in the scene would show
             whole += [box for box in paired(edges) if is_compact(frame.sums, box, is_hollow=True)]
-        things = [self._continued(box) for box in whole]
+        stride = (frame.t_us - before.t_us) / frame.binning.window_us
+        things = [self._continued(box, stride) for box in whole]
         # Before a still camera, what has stayed in its place is a lamp or a screen, however it glitters.
         shifted = [each for each in things if camera_moves or each.outline.distance(each.origin) >= LEAST_TRAVEL_PX]
         free = [thing for thing in shifted if not is_taken(thing.outline, taken)]
@@ -88,15 +90,16 @@ class Discovery:
         """Against a moving background, a window may show only one edge of a thing. A box on that holds little of it."""
         return self._camera_moves and thing.outline.size < FRAGMENT_SHARE * thing.size
 
-    def _continued(self, box: CentreBox) -> Thing:
+    def _continued(self, box: CentreBox, stride: float) -> Thing:
         def distance(thing: Thing) -> float:
-            return min(thing.outline.distance(box), thing.outline.moved(*thing.step).distance(box))
+            expected = thing.outline.moved(*(stride * each for each in thing.step))
+            return min(thing.outline.distance(box), expected.distance(box))
 
         alike = [each for each in self.things if 0.6 < each.outline.size / box.size < 1.7]
         earlier = min(alike, key=distance, default=None)
         if not earlier or distance(earlier) > box.size:
             return Thing(box, box, box.size)
-        step = box.cx - earlier.outline.cx, box.cy - earlier.outline.cy
+        step = (box.cx - earlier.outline.cx) / stride, (box.cy - earlier.outline.cy) / stride
         return earlier._replace(outline=box, size=earlier.size + 0.3 * (box.size - earlier.size), step=step)
 
 
@@ -106,4 +109,4 @@ def is_taken(box: CentreBox, taken: Sequence[CentreBox]) -> bool:
 
 def _follows(before: EventFrame, frame: EventFrame) -> bool:
     same_epoch = (before.epoch, before.sums.shape) == (frame.epoch, frame.sums.shape)
-    return same_epoch and 0 < frame.t_us - before.t_us <= 3 * frame.binning.window_us
+    return same_epoch and 0 < frame.t_us - before.t_us <= LONGEST_STRIDE * frame.binning.window_us

@@ -16,6 +16,8 @@ from helpers import CAR, box_of, boxes_until, cli, free_port, is_near, refused, 
 
 from evtrackd import AsyncClient, Client, EvtrackdError, read_frames
 from evtrackd.daemon.child import ChildDaemon, first_window
+from evtrackd.daemon.retries import Reply
+from evtrackd.daemon.scout import Scout
 from evtrackd.daemon.settings import Settings
 from evtrackd.daemon.tracks import Tracks
 from evtrackd.protocol import StartRequest
@@ -305,10 +307,17 @@ def test_a_worker_that_cannot_keep_up_skips_and_refuses_to_catch_up(launch):
 
 
 @pytest.fixture
-def tracks(tracker, scene):
+def history(scene):
     frames = {frame.t_us: frame for frame in read_frames(scene)}
-    history = SimpleNamespace(newest=frames[1_000_000], frame=frames.get, template_frame=frames.get)
-    return Tracks(Settings().fitted_to(25_000), tracker, history, lambda *_, **__: None)
+    newest = frames[1_000_000]
+    return SimpleNamespace(
+        newest=newest, frame=frames.get, template_frame=lambda t_us: frames.get(t_us, newest), oldest_us=lambda: 25_000
+    )
+
+
+@pytest.fixture
+def tracks(tracker, history):
+    return Tracks(Settings(max_targets=64).fitted_to(25_000), tracker, history, lambda *_, **__: None)
 
 
 def test_a_target_that_is_stopped_while_catching_up_gets_its_last_message(tracks):
@@ -319,11 +328,33 @@ def test_a_target_that_is_stopped_while_catching_up_gets_its_last_message(tracks
     assert (track.track_id, track.latest.state, track.latest.t_us) == (started.track_id, "stopped", 1_025_000)
 
 
+@pytest.mark.parametrize(("held_up_s", "steps"), [(-9, 28), (1, 7)])
+def test_a_start_leaves_windows_out_only_if_it_falls_behind_its_plan(tracks, held_up_s, steps):
+    tracks.step_s = 0.012
+    tracks.start(StartRequest(box=(9, 9, 30, 30), target="live", t_us=1_000_000))
+    tracks.start(StartRequest(box=true_box(300_000), target="late", t_us=300_000))
+    tracks.catching_up["late"].behind.began_s -= held_up_s
+    for _ in range(steps):
+        assert tracks.catching_up
+        tracks.catch_up()
+    latest = tracks.live["late"].latest
+    assert (latest.t_us, latest.state) == (1_000_000, "tracking") and is_near(latest.box, true_box(1_000_000))
+
+
+def test_movers_are_found_by_a_worker_with_no_spare_time(tracks, history):
+    scout, reply = Scout(Settings().fitted_to(25_000), tracks, history), Reply()
+    tracks.step_s = 0.02
+    scout.request(reply)
+    until(lambda: scout.take_turn() or reply.done())
+    assert reply.result().t_us == 1_000_000
+    assert any(is_near(mover.box, true_box(1_000_000)) for mover in reply.result().movers)
+
+
 def test_a_busy_worker_still_takes_a_start_that_is_a_moment_old(tracker, tracks):
-    tracks.step_s = 0.006
-    for _ in range(4):
+    tracks.step_s = 0.012
+    for _ in range(5 * tracker.backend.lanes):
         tracks.start(StartRequest(box=(9, 9, 30, 30), t_us=1_000_000))
-    tracks.start(StartRequest(box=(9, 9, 30, 30), target="recent", t_us=900_000))
+    tracks.start(StartRequest(box=(9, 9, 30, 30), target="recent", t_us=950_000))
     assert not tracks.catching_up and tracker.targets["recent"].frame.t_us == 1_000_000
     with pytest.raises(EvtrackdError, match="too busy"):
         tracks.start(StartRequest(box=(9, 9, 30, 30), t_us=500_000))
