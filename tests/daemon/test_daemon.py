@@ -16,8 +16,6 @@ from helpers import CAR, box_of, boxes_until, cli, free_port, is_near, refused, 
 
 from evtrackd import AsyncClient, Client, EvtrackdError, read_frames
 from evtrackd.daemon.child import ChildDaemon, first_window
-from evtrackd.daemon.retries import Reply
-from evtrackd.daemon.scout import Scout
 from evtrackd.daemon.settings import Settings
 from evtrackd.daemon.tracks import Tracks
 from evtrackd.protocol import StartRequest
@@ -307,16 +305,9 @@ def test_a_worker_that_cannot_keep_up_skips_and_refuses_to_catch_up(launch):
 
 
 @pytest.fixture
-def history(scene):
+def tracks(tracker, scene):
     frames = {frame.t_us: frame for frame in read_frames(scene)}
-    newest = frames[1_000_000]
-    return SimpleNamespace(
-        newest=newest, frame=frames.get, template_frame=lambda t_us: frames.get(t_us, newest), oldest_us=lambda: 25_000
-    )
-
-
-@pytest.fixture
-def tracks(tracker, history):
+    history = SimpleNamespace(newest=frames[1_000_000], frame=frames.get, template_frame=frames.get)
     return Tracks(Settings(max_targets=64).fitted_to(25_000), tracker, history, lambda *_, **__: None)
 
 
@@ -339,15 +330,6 @@ def test_a_start_leaves_windows_out_only_if_it_falls_behind_its_plan(tracks, hel
         tracks.catch_up()
     latest = tracks.live["late"].latest
     assert (latest.t_us, latest.state) == (1_000_000, "tracking") and is_near(latest.box, true_box(1_000_000))
-
-
-def test_movers_are_found_by_a_worker_with_no_spare_time(tracks, history):
-    scout, reply = Scout(Settings().fitted_to(25_000), tracks, history), Reply()
-    tracks.step_s = 0.02
-    scout.request(reply)
-    until(lambda: scout.take_turn() or reply.done())
-    assert reply.result().t_us == 1_000_000
-    assert any(is_near(mover.box, true_box(1_000_000)) for mover in reply.result().movers)
 
 
 def test_a_busy_worker_still_takes_a_start_that_is_a_moment_old(tracker, tracks):

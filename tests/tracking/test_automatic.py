@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +11,10 @@ from blocks import PATTERN, film_block
 from helpers import box_of, boxes_until, is_near, movers_when_there_is_time, refused, rows_of, succeeds, until
 
 from evtrackd import EventFrame, EvtrackdError, Update, read_frames
+from evtrackd.daemon.retries import Reply
+from evtrackd.daemon.scout import Scout
+from evtrackd.daemon.settings import Settings
+from evtrackd.daemon.tracks import Tracks
 from evtrackd.labels.boxes import read_boxes
 from evtrackd.prediction import travel
 from evtrackd.simulation.motion import Motion
@@ -131,6 +137,23 @@ def test_bad_limits_are_named(scene):
     assert "auto_region" in refused("track", scene, "--auto", "--auto-region", "1,2,3")
     assert "auto_min_px is more" in refused("track", scene, "--auto", "--auto-max-px", 10)
     assert "--auto" in refused("track", scene)
+
+
+@pytest.mark.parametrize("pause_s", [0, 0.02])
+def test_a_scout_with_no_spare_time_finds_a_mover_and_its_speed(tracker, monkeypatch, pause_s):
+    """With pauses between its turns, it has to leave windows out."""
+    monkeypatch.setattr("evtrackd.daemon.scout.PATIENCE_S", 60)
+    frames = {frame.t_us: frame for frame in film_block([(60 + 3 * i, 90) for i in range(20)])}
+    newest, settings = frames[max(frames)], Settings().fitted_to(25_000)
+    history = SimpleNamespace(newest=newest, frame=frames.get, template_frame=lambda _: newest, oldest_us=lambda: 0)
+    tracks, reply = Tracks(settings, tracker.fresh(), history, None), Reply()
+    scout, tracks.step_s = Scout(settings, tracks, history), 1e-4
+    scout.request(reply)
+    for _ in range(200):
+        scout.take_turn()
+        time.sleep(0 if reply.done() else pause_s)
+    [mover] = reply.result(0).movers
+    assert is_near(mover.box, (117, 90, 35, 28)) and mover.velocity == pytest.approx((120, 0), abs=25)
 
 
 def test_a_daemon_lists_movers_and_starts_them_when_switched_on(launch):
