@@ -65,6 +65,23 @@ class EventFrame(NamedTuple):
         planes = None if self.planes is None else np.zeros_like(self.planes)
         return self._replace(t_us=t_us, sums=np.zeros_like(self.sums), grey=None, planes=planes, events=None)
 
+    def shifted(self, dx: int, dy: int) -> "EventFrame":
+        """As if the camera had pointed elsewhere."""
+        return self._replace(
+            sums=shifted(self.sums, dx, dy),
+            planes=None if self.planes is None else shifted(self.planes, dx, dy),
+            grey=self.grey and self.grey._replace(image=shifted(self.grey.image, dx, dy)),
+            events=None,
+        )
+
+
+def shifted(picture: np.ndarray, dx: int, dy: int) -> np.ndarray:
+    """What comes into view is blank."""
+    height, width = picture.shape[-2:]
+    margins = [(0, 0)] * (picture.ndim - 2) + [(abs(dy),) * 2, (abs(dx),) * 2]
+    top, left = abs(dy) - dy, abs(dx) - dx
+    return np.pad(picture, margins)[..., top : top + height, left : left + width].copy()
+
 
 class Camera(NamedTuple):
     name: str

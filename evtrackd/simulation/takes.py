@@ -31,19 +31,12 @@ class Take:
 
     def shifted(self, window: int, dx: int, dy: int) -> "Take":
         """From `window` on, the picture is elsewhere, after a move too quick for the sensor."""
-
-        def moved(picture: np.ndarray) -> np.ndarray:
-            height, width = picture.shape[-2:]
-            margins = [(0, 0)] * (picture.ndim - 2) + [(abs(dy),) * 2, (abs(dx),) * 2]
-            top, left = abs(dy) - dy, abs(dx) - dx
-            return np.pad(picture, margins)[..., top : top + height, left : left + width]
-
         boxes = self.boxes.copy()
         boxes[window:, :, :2] += (dx, dy)
         centres = boxes[..., :2] + boxes[..., 2:] / 2
         on_sensor = ((centres > 0) & (centres < self.frames[0].sums.shape[::-1])).all(2)
         boxes[~on_sensor] = np.nan
-        frames = self.frames[:window] + [_redrawn(frame, moved) for frame in self.frames[window:]]
+        frames = self.frames[:window] + [frame.shifted(dx, dy) for frame in self.frames[window:]]
         return Take(frames, boxes, self.unhidden & on_sensor, self.active & on_sensor, self.attributes)
 
     def occluded(self, left: int, right: int) -> "Take":

@@ -10,24 +10,27 @@ from evtrackd.events.support import LEAST_SUPPORT, support
 from evtrackd.tracking.box import CentreBox, clamp
 from evtrackd.tracking.estimate import Estimate
 from evtrackd.tracking.evidence import Situation, squashed
-from evtrackd.tracking.movers import Movers, picture_shift
+from evtrackd.tracking.movers import Movers
 from evtrackd.tracking.parameters import Parameters
 from evtrackd.tracking.sightings import Sighting, sighted, touching
 from evtrackd.tracking.target import State, Target, stirs
 from evtrackd.tracking.template import EDGE_PX
 
-LEAST_JERK_LIKENESS = 0.25
 STILL_THERE = 0.4  # of `spot_in_grey`; the surroundings alone match a little
 SLOW_PX_PER_S = 20.0  # below this, a direction or a ratio of speeds means little
 
 
-def own_situation(target: Target, in_view: list[Target], frame: EventFrame, estimate: Estimate) -> Situation:
+def own_situation(
+    parameters: Parameters, target: Target, in_view: list[Target], frame: EventFrame, estimate: Estimate
+) -> Situation:
     """Of the box that a target already follows, once it has been placed in `frame`."""
     overlaps = [(estimate.box.iou(each.box), each.verdict.belief) for each in target.rivals_among(in_view)]
     overlap, their_belief = max(overlaps, default=(0.0, 0.0))
     unseen_us = estimate.frame.t_us - target.last_seen_us - target.frame.binning.window_us
     cruising_speed = math.hypot(*target.cruise) + SLOW_PX_PER_S
+    was_jerked = target.jerked_us is not None and frame.t_us - target.jerked_us < parameters.jerk_memory_s * 1e6
     return Situation(
+        picture_shifted=was_jerked * estimate.box.iou(target.hypothesis.box),
         overlap=2 * overlap,
         other_surer=4 * overlap * (their_belief - target.hypothesis.verdict.belief),
         poor_template=math.exp(-30 * target.template.density),
@@ -48,8 +51,7 @@ class Circumstances:
         self.unseen_s = (frame.t_us - target.last_seen_us) / 1e6
         self.time_broke = (last.epoch, last.sums.shape) != (frame.epoch, frame.sums.shape)
         self._cruised = target.whole.moved(*(each * self.unseen_s for each in target.cruise))
-        self.jerk = target.search.jerk or self._carried_by_jerk()
-        self.camera_moved = target.search.camera_moved or movers.camera_moves or bool(self.jerk) or self._was_jolted()
+        self.camera_moved = target.search.camera_moved or movers.camera_moves or self._was_jolted()
 
     def sighting_at(self, box: CentreBox) -> Sighting | None:
         return touching(self.sightings, box, self._target.frame.t_us)
@@ -140,7 +142,7 @@ class Circumstances:
         distance, travelled = box.distance(target.anchor.box), speed * self.unseen_s
         on_course = target.whole.moved(*(each * self.unseen_s for each in target.last_velocity))
         cruised = self._cruised
-        known = own_situation(target, in_view, target.frame, estimate)._replace(
+        known = own_situation(self._parameters, target, in_view, target.frame, estimate)._replace(
             candidate=1.0,
             fresh=float(is_fresh),
             distance=squashed(2 * distance / size),
@@ -153,7 +155,6 @@ class Circumstances:
             was_resting=float(target.state is State.RESTING),
             left_by_edge=float(target.left_by_edge(self._parameters)),
             time_broke=float(self.time_broke),
-            picture_shifted=2 * box.iou(self.jerk) if self.jerk else 0.0,
             camera_moves=float(self.movers.camera_moves),
             movers=squashed(len(self.movers.boxes)),
             behind_cruise=squashed(2 * box.distance(cruised) / (size + cruised.distance(target.whole) / 2)),
@@ -189,12 +190,3 @@ class Circumstances:
         if not looks or not grey or not self._target.anchor.estimate.last_crop:
             return 0.0
         return 2 * looks.match_at(grey.image, box, side=self._target.anchor.estimate.last_crop[2]) - 1
-
-    def _carried_by_jerk(self) -> CentreBox | None:
-        anchor, frame = self._target.anchor, self._target.frame
-        since_s = (frame.t_us - anchor.estimate.frame.t_us) / 1e6
-        if self.time_broke or not 0 < since_s <= self._parameters.leave_after_s:
-            return None
-        dx, dy, likeness = picture_shift(anchor.estimate.frame.sums, frame.sums, anchor.box)
-        jerked = likeness >= LEAST_JERK_LIKENESS and math.hypot(dx, dy) > self._parameters.jerk_px_per_s * since_s
-        return anchor.box.moved(dx, dy) if jerked else None

@@ -53,6 +53,11 @@ class Estimate(NamedTuple):
         """A guess that the target is near `box`. It knows how the target looks, and nothing of how it moves."""
         return Estimate(box, frame, np.zeros_like(self.memory), self.means, self.start_size, self.grey, anchored=False)
 
+    def shifted(self, dx: int, dy: int) -> "Estimate":
+        """As if the camera had pointed elsewhere. The trail stays: it says where older grey frames show the target."""
+        crop = self.last_crop and (self.last_crop[0] + dx, self.last_crop[1] + dy, self.last_crop[2])
+        return self._replace(box=self.box.moved(dx, dy), frame=self.frame.shifted(dx, dy), last_crop=crop)
+
     def template(self, config: ModelConfig, with_grey: bool) -> np.ndarray:
         side = search_side(config, self.box) * config.template_px / config.search_px
         at = Geometry(self.box.cx, self.box.cy, *self.box, side)

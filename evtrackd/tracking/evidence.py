@@ -83,7 +83,7 @@ class Situation(NamedTuple):
     was_resting: float = 0.0
     left_by_edge: float = 0.0
     time_broke: float = 0.0
-    picture_shifted: float = 0.0  # the whole picture moved this way
+    picture_shifted: float = 0.0  # this is where a jerk has just carried the target; for any box
     camera_moves: float = 0.0
     movers: float = 0.0  # in view
     is_mover: float = 0.0

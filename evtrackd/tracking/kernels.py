@@ -9,6 +9,7 @@ from evtrackd.events.support import support
 from evtrackd.tracking.box import CentreBox
 from evtrackd.tracking.estimate import Estimate, SearchCrop
 from evtrackd.tracking.evidence import texture
+from evtrackd.tracking.sketches import Sketch
 
 
 def compile_kernels() -> None:
@@ -17,3 +18,4 @@ def compile_kernels() -> None:
     SearchCrop(config, Estimate.at(config, box, EventFrame(0, sums)), frame, box).inputs()
     support(sums, *box.xywh())
     texture(sums, sums, box)
+    Sketch.of(sums)

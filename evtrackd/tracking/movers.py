@@ -15,7 +15,6 @@ LEAST_PAIRS = 4  # of neighbours that fired alike, in one mover
 MOVING_CAMERA_SPREAD = 0.4  # of the tiles; only a camera that moves shows structure in more
 LEAST_OWN_MOTION = 0.3  # cells a window, against the background
 MOST_MOVERS = 8
-LONGEST_JERK = 0.35  # of the picture's side
 
 
 class Movers(NamedTuple):
@@ -25,8 +24,8 @@ class Movers(NamedTuple):
 
 def find_movers(before: np.ndarray, sums: np.ndarray) -> Movers:
     """In two consecutive windows' sums."""
-    cell_px = _cell_px(sums)
-    pairs = _pairs(sums, cell_px)
+    cell_px = cell_side(sums)
+    pairs = pairs_per_cell(sums, cell_px)
     # Noise makes pairs too, but evenly, and never many in one place.
     nearby, floor = cv2.blur(pairs, (3, 3)), 12 * _noise_pairs(sums, cell_px)
     active = (pairs > 0) & (9 * nearby >= 2 + floor + 2 * math.sqrt(floor))
@@ -37,25 +36,7 @@ def find_movers(before: np.ndarray, sums: np.ndarray) -> Movers:
     return Movers(_blobs(active, pairs, cell_px, joined=3 if camera_moves else 4), camera_moves)
 
 
-def picture_shift(before: np.ndarray, sums: np.ndarray, box: CentreBox) -> tuple[float, float, float]:
-    """How far the whole picture has moved, in pixels; and how alike all but `box` is there, from 0 to 1.
-
-    One object that vanishes while its like shows elsewhere is no sign that the camera moved.
-    """
-    cell_px = _cell_px(sums)
-    first, second = (np.sqrt(_pairs(each, cell_px)) for each in (before, sums))
-    first, second = (cv2.blur(each, (2, 2)) - cv2.blur(each, (9, 9)) for each in (first, second))
-    reach = round(LONGEST_JERK * max(first.shape))
-    matches = cv2.matchTemplate(np.pad(second, reach), first, cv2.TM_CCORR)
-    column, row = cv2.minMaxLoc(matches)[3]
-    x, y, w, h = (round(each / cell_px) for each in box.xywh(margin=7 * cell_px))  # with the blur's halo
-    moved = np.pad(second, reach)[row : row + len(first), column : column + first.shape[1]]
-    first[max(y, 0) : y + h, max(x, 0) : x + w] = moved[max(y, 0) : y + h, max(x, 0) : x + w] = 0
-    likeness = float((first * moved).sum()) / (cv2.norm(first) * cv2.norm(moved) + 1)
-    return (column - reach) * cell_px, (row - reach) * cell_px, likeness
-
-
-def _cell_px(sums: np.ndarray) -> int:
+def cell_side(sums: np.ndarray) -> int:
     return max(math.ceil(max(sums.shape) / COARSE_SIDE), 2)
 
 
@@ -116,7 +97,7 @@ def _blobs(active: np.ndarray, pairs: np.ndarray, cell_px: int, joined: int) -> 
 
 
 @compiled()
-def _pairs(sums: np.ndarray, cell_px: int) -> np.ndarray:
+def pairs_per_cell(sums: np.ndarray, cell_px: int) -> np.ndarray:
     """Per cell, the pixels that fired like the one to their right or the one below."""
     height, width = sums.shape
     cells = np.zeros((-(-height // cell_px), -(-width // cell_px)), np.float32)

@@ -44,7 +44,7 @@ class Parameters(BaseModel):
     reach_sizes: PositiveFloat = 2.0  # what was moving this far from a target when it vanished is something else
     crowd_sizes: PositiveFloat = 2.0  # a mover so much larger than a target may be several things
     jerk_px_per_s: PositiveFloat = 600.0  # a picture that has moved faster than this was jerked
-    jerk_memory_s: PositiveFloat = 0.4  # for this long a target is also looked for where the jerk would have put it
+    jerk_memory_s: PositiveFloat = 0.4  # for this long the judge is told that a jerk has carried the box
 
     refresh_every_s: PositiveFloat = 0.2  # the template
     refresh_score: float = _chance(0.7)  # the network's own, from which a window may renew it

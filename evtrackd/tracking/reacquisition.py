@@ -27,11 +27,10 @@ def reacquired(
         for target, before in zip(unseen, befores, strict=True)
     ]
     # In clutter every spot stirs, so those of lost targets take turns.
-    chosen = [(search, hypothesis) for search in searches for hypothesis in search.where_jerked_to()]
     spots = [(search, hypothesis) for search in searches for hypothesis in search.at_own_spot()]
     of_lost = deque(each for each in spots if each[0].is_lost)
     of_lost.rotate(parameters.lost_spot_crops * (frame.t_us // frame.binning.window_us))
-    chosen += [each for each in spots if not each[0].is_lost] + list(of_lost)[: parameters.lost_spot_crops]
+    chosen = [each for each in spots if not each[0].is_lost] + list(of_lost)[: parameters.lost_spot_crops]
 
     # The rest share a few crops. Trials under way come first, but leave room for something new.
     trials = [(search, hypothesis) for search in searches for hypothesis in search.on_trial]
@@ -62,11 +61,6 @@ class _Candidates:
         self._own_belief = target.hypothesis.verdict.belief if self._holds_on else 0.0
 
     # Proposing
-
-    def where_jerked_to(self) -> Iterator[Hypothesis]:
-        jerk = self._around.jerk
-        if jerk and self._around.unseen_s <= self._parameters.jerk_memory_s and self._is_free(jerk):
-            yield self._hypothesis_at(jerk)
 
     def at_own_spot(self) -> Iterator[Hypothesis]:
         anchor, left = self._target.anchor, self._target.left_by_edge(self._parameters)
@@ -137,11 +131,11 @@ class _Candidates:
         if found := next(filter(self._is_accepted, kept), None):
             self._in_view.append(target.found(self._parameters, found))
             return self._in_view[-1]
-        search = Search(self._frame, tuple(around.sightings), tuple(kept), around.camera_moved, around.jerk)
+        search = Search(self._frame, tuple(around.sightings), tuple(kept), around.camera_moved)
         return target._replace(search=search)
 
     def _is_accepted(self, hypothesis: Hypothesis) -> bool:
-        parameters, belief, jerk = self._parameters, hypothesis.verdict.belief, self._around.jerk
+        parameters, belief = self._parameters, hypothesis.verdict.belief
         if not shows(parameters, self._frame, hypothesis) or self._yields_to_own_box(hypothesis):
             return False
         if self._is_moving_off(hypothesis.box):
@@ -149,10 +143,9 @@ class _Candidates:
             is_known_by_place = self._target.is_known_only_by_place and not self._around.camera_moved
             return belief >= (parameters.found_by_place_belief if is_known_by_place else parameters.tracking_belief)
         trial = parameters.trial_after_break_windows if self._around.time_broke else parameters.shortest_trial_windows
-        was_carried = jerk is not None and hypothesis.box.iou(jerk) > SAME_OBJECT_IOU
         rival = hypothesis.rival_belief
-        leads = was_carried or belief * (1 - rival) >= parameters.found_odds_ratio * rival * (1 - belief)
-        is_anywhere = self._around.time_broke or (self._around.camera_moved and not was_carried)
+        leads = belief * (1 - rival) >= parameters.found_odds_ratio * rival * (1 - belief)
+        is_anywhere = self._around.time_broke or self._around.camera_moved
         needed = parameters.found_anywhere_belief if is_anywhere else parameters.found_belief
         if (sighting := self._around.sighting_at(hypothesis.box)) and self._around.is_unlikely(sighting):
             needed = parameters.found_against_odds_belief

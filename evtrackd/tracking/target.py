@@ -16,6 +16,7 @@ from evtrackd.tracking.evidence import Situation
 from evtrackd.tracking.following import Hypothesis, Measurement, Request
 from evtrackd.tracking.parameters import Parameters
 from evtrackd.tracking.sightings import Sighting
+from evtrackd.tracking.sketches import Sketch
 from evtrackd.tracking.template import EDGE_PX, Template
 
 
@@ -81,7 +82,14 @@ class Search(NamedTuple):
     sightings: tuple[Sighting, ...] | None = None  # None before the first search
     candidates: tuple[Hypothesis, ...] = ()
     camera_moved: bool = False  # since the target vanished
-    jerk: CentreBox | None = None  # where a sudden move of the camera would have put it
+
+
+class Glance(NamedTuple):
+    """At the whole picture."""
+
+    t_us: int
+    sketch: Sketch
+    steadiness: float  # its likeness to the one before
 
 
 class Target(NamedTuple):
@@ -104,6 +112,9 @@ class Target(NamedTuple):
     newer: Update | None = None  # at high rates, the last update since `frame`
     twins: tuple[str, ...] = ()  # targets that had this object when it was started
     bustle: Bustle = Bustle()  # of the whole picture
+    glance: Glance | None = None  # the last
+    before_break: "Target | None" = None  # as it was a moment ago, if a steady picture has broken since
+    jerked_us: int | None = None  # when it was last carried along with the picture
 
     @property
     def is_known_only_by_place(self) -> bool:

@@ -21,6 +21,7 @@ from evtrackd.tracking.box import SAME_OBJECT_IOU, CentreBox, start_box
 from evtrackd.tracking.circumstances import own_situation
 from evtrackd.tracking.estimate import Estimate
 from evtrackd.tracking.following import SHORTEST_STRIDE, Follower, Hypothesis, Measurement, Request
+from evtrackd.tracking.jerks import Jerks
 from evtrackd.tracking.judge import Judge, Verdict
 from evtrackd.tracking.kernels import compile_kernels
 from evtrackd.tracking.parameters import Parameters
@@ -104,6 +105,8 @@ class Tracker:
         follower = Follower(self.backend, self.judge, self.parameters, frame)
         frame, self.measurements = frame._replace(events=None), []
         self._check_time(frame)
+        jerks = Jerks(self.parameters, frame)
+        self.targets = {name: jerks.allowed_for(target) for name, target in self.targets.items()}
 
         def follow(requests: list[Request]) -> list[Measurement]:
             measurements = follower.follow(requests)
@@ -140,7 +143,9 @@ class Tracker:
     def interrupt(self, t_us: int) -> list[Update]:
         """The camera is gone, and with it every target."""
         for name, target in self.targets.items():
-            self.targets[name] = target.after(Observation.GONE, self.parameters, target.frame)
+            self.targets[name] = target.after(Observation.GONE, self.parameters, target.frame)._replace(
+                glance=None, before_break=None
+            )
         return [target.update()._replace(t_us=t_us) for target in self.targets.values()]
 
     def fresh(self) -> "Tracker":
@@ -157,14 +162,16 @@ class Tracker:
             if (frame.epoch, frame.sums.shape) != (target.frame.epoch, target.frame.sums.shape):
                 blank = frame.blank(frame.t_us - self.config.window_us)
                 self.targets[name] = target.after(Observation.GONE, self.parameters, blank)._replace(
-                    search=Search(blank)
+                    search=Search(blank), glance=None, before_break=None
                 )
 
     def _in_view(self) -> list[Target]:
         return [target for target in self.targets.values() if target.state is State.TRACKING]
 
     def _request(self, target: Target, in_view: list[Target], frame: EventFrame) -> Request:
-        plain = target.request(target.hypothesis, target.frame, partial(own_situation, target, in_view, frame))
+        plain = target.request(
+            target.hypothesis, target.frame, partial(own_situation, self.parameters, target, in_view, frame)
+        )
         if not target.newer or not target.newer.velocity:
             return plain
         dx, dy = (speed * (frame.t_us - target.newer.t_us) / 1e6 for speed in target.newer.velocity)

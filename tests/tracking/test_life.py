@@ -20,8 +20,9 @@ from evtrackd.simulation.sensor import SensorModel
 from evtrackd.simulation.takes import shoot
 from evtrackd.tracking.box import CentreBox
 from evtrackd.tracking.judge import Verdict
-from evtrackd.tracking.movers import find_movers, picture_shift
+from evtrackd.tracking.movers import find_movers
 from evtrackd.tracking.sightings import sighted
+from evtrackd.tracking.sketches import Sketch
 from evtrackd.tracking.target import TRANSITIONS, State
 
 VAN, EMPTY_ROAD = (152, 162, 39, 18), (150, 195, 40, 22)
@@ -320,5 +321,5 @@ def test_movers_are_found_before_a_still_or_a_moving_camera(camera_speed):
             any(box.distance(target) < target.size / 2 and box.size < 2 * target.size for box in movers.boxes[:4])
         )
     assert np.mean(found) > 0.7
-    dx, dy, _ = picture_shift(before.frame.sums, np.roll(shot.frame.sums, (-30, 70), (0, 1)), target)
-    assert (dx, dy) == pytest.approx((70, -30), abs=9)
+    shift = Sketch.of(before.frame.sums).shift_to(Sketch.of(shot.frame.shifted(70, -30).sums))
+    assert shift == pytest.approx((70, -30), abs=9)
