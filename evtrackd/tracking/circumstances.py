@@ -17,6 +17,8 @@ from evtrackd.tracking.target import State, Target, stirs
 from evtrackd.tracking.template import EDGE_PX
 
 STILL_THERE = 0.4  # of `spot_in_grey`; the surroundings alone match a little
+RIM_PX = 8.0
+INSIDE_SHARE = 0.65  # of the support in a spot and its rim
 SLOW_PX_PER_S = 20.0  # below this, a direction or a ratio of speeds means little
 
 
@@ -51,7 +53,12 @@ class Circumstances:
         self.unseen_s = (frame.t_us - target.last_seen_us) / 1e6
         self.time_broke = (last.epoch, last.sums.shape) != (frame.epoch, frame.sums.shape)
         self._cruised = target.whole.moved(*(each * self.unseen_s for each in target.cruise))
-        self.camera_moved = target.search.camera_moved or movers.camera_moves or self._was_jolted()
+        self.camera_moved_us = target.search.camera_moved_us
+        if self.camera_moved_us is None and (movers.camera_moves or self._was_jolted()):
+            self.camera_moved_us = frame.t_us
+        self.camera_moved = self.camera_moved_us is not None
+        rests = target.state is State.RESTING and stirs(frame, target.anchor.box)
+        self.spot_wakes = rests and (target.search.spot_wakes or self._stirs_from_within(target.search.frame))
 
     def sighting_at(self, box: CentreBox) -> Sighting | None:
         return touching(self.sightings, box, self._target.frame.t_us)
@@ -66,8 +73,10 @@ class Circumstances:
         target, parameters, origin = self._target, self._parameters, sighting.origin
         if self.camera_moved or self.is_native(sighting):
             return False
+        if self.spot_wakes and sighting.box.shared_area(target.anchor.box):
+            return False
         if target.is_known_only_by_place:
-            return True
+            return not self._began_there(sighting)
         if self._may_have_moved_to(sighting):
             return False
         is_far = origin.distance(target.anchor.box) > parameters.reach_sizes * target.whole.size
@@ -77,11 +86,32 @@ class Circumstances:
 
     def is_unlikely(self, sighting: Sighting) -> bool:
         """What has stopped in plain view of a still camera can only move on from that spot."""
-        target, spot = self._target, self._target.anchor.box
+        target = self._target
         has_stopped = target.state is State.RESTING and target.vanished_whole and not self.camera_moved
-        began_there = not sighting.was_there and sighting.origin.shared_area(spot) > 0.5 * spot.size**2
-        is_explained = began_there or self.is_native(sighting) or self._is_on_course(sighting)
+        is_explained = self._began_there(sighting) or self.is_native(sighting) or self._is_on_course(sighting)
         return has_stopped and not is_explained and not self._may_have_moved_to(sighting)
+
+    def wakes(self, box: CentreBox) -> bool:
+        """Whether what shows in `box` began in the target's own spot, by its own motion or by the camera's."""
+        frame, sighting = self._target.frame, self.sighting_at(box)
+        if self.camera_moved_us is not None and self._target.is_known_only_by_place:  # the spot soon means nothing
+            return frame.t_us - self.camera_moved_us <= self._parameters.leave_after_s * 1e6
+        return self.spot_wakes or sighting is None or self.is_native(sighting) or self._began_there(sighting)
+
+    def _stirs_from_within(self, before: EventFrame) -> bool:
+        """Whatever comes from outside shows at the rim first, unless it is fast enough to leap that."""
+        frame, spot = self._target.frame, self._target.anchor.box
+        if support(before.sums, *spot.xywh(margin=RIM_PX)) >= LEAST_SUPPORT:
+            return False
+        inside, with_rim = (support(frame.sums, *spot.xywh(margin)) for margin in (2, 2 + RIM_PX))
+        if inside < INSIDE_SHARE * with_rim:
+            return False
+        near = self.sighting_at(spot)
+        return not near or math.hypot(*near.velocity) * (frame.t_us - before.t_us) / 1e6 < RIM_PX
+
+    def _began_there(self, sighting: Sighting) -> bool:
+        spot = self._target.anchor.box
+        return not sighting.was_there and sighting.origin.shared_area(spot) > 0.5 * spot.size**2
 
     def _may_have_moved_to(self, sighting: Sighting) -> bool:
         """Whether there is a way by which the target could be in a mover that began elsewhere."""

@@ -7,6 +7,8 @@ windows, that target goes on from there, and what it made of the windows in betw
 import math
 from functools import cached_property
 
+import numpy as np
+
 from evtrackd.events.frames import EventFrame
 from evtrackd.tracking.following import SHORTEST_STRIDE
 from evtrackd.tracking.parameters import Parameters
@@ -16,6 +18,7 @@ from evtrackd.tracking.target import Glance, Observation, Search, State, Target
 STEADY = 0.25  # the likeness of one window's sketch to the last
 BROKEN_SHARE = 0.6  # of that likeness a window earlier
 LEAST_LIKENESS = 0.3  # of the pictures before and after a jerk
+WIDESPREAD_TILES = 16  # more than any one object covers
 LONGEST_JERK_WINDOWS = 4
 
 
@@ -49,25 +52,30 @@ class Jerks:
         then_us, sketch, _ = before.glance
         if then_us not in self._shifts:
             self._shifts[then_us] = sketch.shift_to(self._sketch)
-        (dx, dy), elapsed_s = self._shifts[then_us], (self._frame.t_us - then_us) / 1e6
-        # One object that vanishes while its like shows elsewhere is no sign that the camera moved, unless it flared.
-        if sketch.likeness_at(self._sketch, dx, dy, left_out=before.hypothesis.box) < LEAST_LIKENESS:
-            has_flared = (target.bustle.flared_us or 0) > then_us - self._frame.binning.window_us
-            if not has_flared or sketch.likeness_at(self._sketch, dx, dy) < LEAST_LIKENESS:
+        shift, elapsed_s = np.array(self._shifts[then_us], float), (self._frame.t_us - then_us) / 1e6
+        box, window_us = before.hypothesis.box, self._frame.binning.window_us
+        travel = np.multiply(before.update().velocity or (0, 0), elapsed_s)
+        least_px = self._parameters.jerk_px_per_s * window_us / 1e6
+        if math.hypot(*shift) < least_px + before.hypothesis.background_speed * elapsed_s:
+            return None
+        own, others = sketch.parted(box)
+        own_now, others_now = self._sketch.moved(*-shift).parted(box)
+        others_went, it_went = (a.likeness(b) >= LEAST_LIKENESS for a, b in ((others, others_now), (own, own_now)))
+        if not (others_went and others.spread_with(others_now) >= WIDESPREAD_TILES):
+            # One thing that leaps may be that thing's own doing, and so may one that stops as its like sets off.
+            has_flared = (target.bustle.flared_us or 0) > then_us - window_us
+            if not (it_went and (others_went or has_flared)) or math.dist(shift, travel) < least_px:
                 return None
-            vx, vy = before.update().velocity or (0.0, 0.0)
-            dx, dy = round(dx - vx * elapsed_s), round(dy - vy * elapsed_s)
-        is_sudden = math.hypot(dx, dy) > self._parameters.jerk_px_per_s * self._frame.binning.window_us / 1e6
-        is_fast = math.hypot(dx, dy) > self._parameters.jerk_px_per_s * elapsed_s / 2
-        box = before.hypothesis.box
-        kept_up = target.state is State.TRACKING and target.hypothesis.box.distance(box.moved(dx, dy)) < box.size / 2
-        return (dx, dy) if is_sudden and is_fast and (target is before or not kept_up) else None
+            shift -= travel
+        followed = target.hypothesis.box
+        has_kept_up = target.state is State.TRACKING and followed.distance(box.moved(*shift)) < box.size / 2
+        return None if target is not before and has_kept_up else (round(shift[0]), round(shift[1]))
 
     def _carried(self, target: Target, dx: int, dy: int) -> Target:
         (height, width), box = self._frame.sums.shape, target.hypothesis.box.moved(dx, dy)
         if target.state is State.LOST or not (0 <= box.cx <= width and 0 <= box.cy <= height):
             lost = target.after(Observation.GONE, self._parameters, target.frame)
-            return lost._replace(search=Search(target.frame, camera_moved=True))
+            return lost._replace(search=Search(target.frame, camera_moved_us=target.frame.t_us))
         frame = target.frame.shifted(dx, dy)
         hypothesis, anchor = (
             each._replace(estimate=each.estimate.shifted(dx, dy)) for each in (target.hypothesis, target.anchor)
@@ -77,7 +85,7 @@ class Jerks:
             hypothesis=hypothesis,
             anchor=anchor,
             whole=target.whole.moved(dx, dy),
-            search=target.search and Search(frame, camera_moved=target.search.camera_moved),
+            search=target.search and Search(frame, camera_moved_us=target.search.camera_moved_us),
             newer=None,
             jerked_us=self._frame.t_us,
         )

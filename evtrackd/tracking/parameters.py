@@ -17,7 +17,7 @@ class Parameters(BaseModel):
     found_anywhere_belief: float = _chance(0.85)  # or from here, if a break or a moving camera lets it be anywhere
     found_against_odds_belief: float = _chance(0.96)  # or from here, if it stopped in plain view somewhere else
     found_odds_ratio: PositiveFloat = 6.0  # and if its odds are this many times those of every other candidate
-    found_by_place_belief: float = _chance(0.3)  # enough for a target that has never shown, as it moves off its spot
+    found_by_place_belief: float = _chance(0.1)  # enough for a target that has never shown, as its spot begins to stir
     slight_doubt_belief: float = _chance(0.3)  # from here a doubted box gets one new rival a window
     hopeless_belief: float = _chance(0.05)  # below this a box is given up
     showing_chance: float = _chance(0.2)  # that the target makes events in this window; with less it is `coasting`

@@ -128,20 +128,32 @@ class _Candidates:
                 kept.append(hypothesis)
         # Only one can be the target, so look-alikes that are in view together count against each other for good.
         kept = [each.contested_by(other for other in kept if other is not each) for each in kept]
+        if any(map(self._has_woken, kept)):
+            return target.woken(self._parameters)
         if found := next(filter(self._is_accepted, kept), None):
             self._in_view.append(target.found(self._parameters, found))
             return self._in_view[-1]
-        search = Search(self._frame, tuple(around.sightings), tuple(kept), around.camera_moved)
+        search = Search(self._frame, tuple(around.sightings), tuple(kept), around.camera_moved_us, around.spot_wakes)
         return target._replace(search=search)
+
+    def _has_woken(self, hypothesis: Hypothesis) -> bool:
+        """The judge has no look to compare with if the target never showed, but the place is enough."""
+        target, parameters, box = self._target, self._parameters, hypothesis.box
+        return (
+            target.state is State.RESTING
+            and target.is_known_only_by_place
+            and box.iou(target.anchor.box) > SAME_OBJECT_IOU
+            and hypothesis.verdict.belief >= parameters.found_by_place_belief
+            and shows(parameters, self._frame, hypothesis)
+            and self._around.wakes(box)
+        )
 
     def _is_accepted(self, hypothesis: Hypothesis) -> bool:
         parameters, belief = self._parameters, hypothesis.verdict.belief
         if not shows(parameters, self._frame, hypothesis) or self._yields_to_own_box(hypothesis):
             return False
         if self._is_moving_off(hypothesis.box):
-            # The judge has no look to compare with if it never showed, but before a still camera the place is enough.
-            is_known_by_place = self._target.is_known_only_by_place and not self._around.camera_moved
-            return belief >= (parameters.found_by_place_belief if is_known_by_place else parameters.tracking_belief)
+            return belief >= parameters.tracking_belief
         trial = parameters.trial_after_break_windows if self._around.time_broke else parameters.shortest_trial_windows
         rival = hypothesis.rival_belief
         leads = belief * (1 - rival) >= parameters.found_odds_ratio * rival * (1 - belief)
@@ -158,5 +170,4 @@ class _Candidates:
         """Whether a resting target's own spot has begun to stir, and nothing came there from outside."""
         if self._target.state is not State.RESTING or box.iou(self._target.anchor.box) <= SAME_OBJECT_IOU:
             return False
-        sighting = self._around.sighting_at(box)
-        return self._around.movers.camera_moves or sighting is None or self._around.is_native(sighting)
+        return self._around.movers.camera_moves or self._around.wakes(box)

@@ -7,7 +7,7 @@ import numpy as np
 
 from evtrackd.events.frames import shifted
 from evtrackd.tracking.box import CentreBox
-from evtrackd.tracking.movers import cell_side, pairs_per_cell
+from evtrackd.tracking.movers import TILE_CELLS, cell_side, pairs_per_cell
 
 FINE_CELLS, COARSE_CELLS = 3, 11  # a sketch keeps the detail between these sizes
 LONGEST_JERK = 0.35  # of the picture's side
@@ -36,14 +36,25 @@ class Sketch(NamedTuple):
         x, y = column + _summit(*around[1]) - reach, row + _summit(*around[:, 1]) - reach
         return round(x * self.cell_px), round(y * self.cell_px)
 
-    def likeness_at(self, later: "Sketch", dx: int, dy: int, left_out: CentreBox | None = None) -> float:
-        """Once the later one is moved back by this shift."""
-        first, second = self.cells.copy(), shifted(later.cells, -round(dx / self.cell_px), -round(dy / self.cell_px))
-        if left_out:
-            with_halo = left_out.xywh(margin=(COARSE_CELLS // 2 + 3) * self.cell_px)
-            x, y, w, h = (round(each / self.cell_px) for each in with_halo)
-            first[max(y, 0) : y + h, max(x, 0) : x + w] = second[max(y, 0) : y + h, max(x, 0) : x + w] = 0
-        return Sketch(first, self.cell_px).likeness(Sketch(second, self.cell_px))
+    def moved(self, dx: float, dy: float) -> "Sketch":
+        return self._replace(cells=shifted(self.cells, round(dx / self.cell_px), round(dy / self.cell_px)))
+
+    def parted(self, box: CentreBox) -> tuple["Sketch", "Sketch"]:
+        """What is in the box, and what lies clear of it and of its halo."""
+        inside, outside = np.zeros_like(self.cells), self.cells.copy()
+        own, halo = (self._region(box, margin) for margin in (FINE_CELLS, COARSE_CELLS // 2 + FINE_CELLS))
+        inside[own], outside[halo] = self.cells[own], 0
+        return self._replace(cells=inside), self._replace(cells=outside)
+
+    def spread_with(self, later: "Sketch") -> float:
+        """Over how many tiles the two are alike, in effect."""
+        rows, columns = (max(side // TILE_CELLS, 1) for side in self.cells.shape)
+        shares = cv2.resize(self.cells * later.cells, (columns, rows), interpolation=cv2.INTER_AREA).clip(0)
+        return float(shares.sum() ** 2 / (np.square(shares).sum() + 1e-9))
+
+    def _region(self, box: CentreBox, margin_cells: int) -> tuple[slice, slice]:
+        x, y, w, h = (round(each / self.cell_px) for each in box.xywh(margin=margin_cells * self.cell_px))
+        return slice(max(y, 0), max(y + h, 0)), slice(max(x, 0), max(x + w, 0))
 
 
 def _summit(before: float, top: float, after: float) -> float:

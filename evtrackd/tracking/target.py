@@ -33,6 +33,7 @@ class Observation(Enum):
     QUIET = "quiet"  # unseen, and nothing stirs where it was
     GONE = "gone"  # over the edge, or doubted for too long, or the camera's time broke
     FOUND = "found"  # by reacquisition
+    WOKEN = "woken"  # it was boxed while still, and shows for the first time
 
 
 TRANSITIONS = {
@@ -49,6 +50,7 @@ TRANSITIONS = {
     (State.RESTING, Observation.QUIET): State.RESTING,
     (State.RESTING, Observation.GONE): State.LOST,
     (State.RESTING, Observation.FOUND): State.TRACKING,
+    (State.RESTING, Observation.WOKEN): State.COASTING,
     (State.LOST, Observation.UNSEEN): State.LOST,
     (State.LOST, Observation.QUIET): State.LOST,
     (State.LOST, Observation.GONE): State.LOST,
@@ -81,7 +83,8 @@ class Search(NamedTuple):
     frame: EventFrame  # the last that was searched
     sightings: tuple[Sighting, ...] | None = None  # None before the first search
     candidates: tuple[Hypothesis, ...] = ()
-    camera_moved: bool = False  # since the target vanished
+    camera_moved_us: int | None = None  # when it first did, since the target vanished
+    spot_wakes: bool = False  # it was quiet all round, and has stirred ever since it did so from within
 
 
 class Glance(NamedTuple):
@@ -190,6 +193,14 @@ class Target(NamedTuple):
             hypothesis=hypothesis, anchor=hypothesis, template=self.anchor_template, believed_us=t_us, hopeful_us=t_us
         )
         return target.after(Observation.FOUND, parameters, self.frame)
+
+    def woken(self, parameters: Parameters) -> "Target":
+        """Its start has waited for this window. The box is given, so the judge begins as for any other start."""
+        t_us, estimate = self.frame.t_us, self.anchor.estimate._replace(frame=self.frame, seen=1.0)
+        target = self._replace(
+            hypothesis=self.anchor._replace(estimate=estimate), last_seen_us=t_us, believed_us=t_us, hopeful_us=t_us
+        )
+        return target.after(Observation.WOKEN, parameters, self.frame)
 
     def after(self, observation: Observation, parameters: Parameters, frame: EventFrame) -> "Target":
         state, elapsed_s = TRANSITIONS[self.state, observation], max(frame.t_us - self.frame.t_us, 0) / 1e6

@@ -133,7 +133,8 @@ class Tracker:
         due = [target for target in unseen if self._is_search_due(target)]
         searched = reacquired(self.parameters, frame, due, in_view, follow) if due else []
         for target in searched + [target for target in unseen if not self._is_search_due(target)]:
-            self.targets[target.name] = target
+            has_woken = target.state is State.COASTING and self.targets[target.name].state is State.RESTING
+            self.targets[target.name] = self._with_new_template(target) if has_woken else target
             yield target.update()
         for target in self.targets.values():  # last, so that no box waits for it
             if target.frame is frame and target.state in FOLLOWED:
@@ -164,6 +165,9 @@ class Tracker:
                 self.targets[name] = target.after(Observation.GONE, self.parameters, blank)._replace(
                     search=Search(blank), glance=None, before_break=None
                 )
+
+    def _with_new_template(self, target: Target) -> Target:
+        return target._replace(template=Template.taken(self.backend, self.parameters, target.hypothesis.estimate))
 
     def _in_view(self) -> list[Target]:
         return [target for target in self.targets.values() if target.state is State.TRACKING]
