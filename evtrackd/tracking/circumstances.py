@@ -88,7 +88,7 @@ class Circumstances:
         """What has stopped in plain view of a still camera can only move on from that spot."""
         target = self._target
         has_stopped = target.state is State.RESTING and target.vanished_whole and not self.camera_moved
-        is_explained = self._began_there(sighting) or self.is_native(sighting) or self._is_on_course(sighting)
+        is_explained = self._began_there(sighting) or self.is_native(sighting) or self._is_on_course(sighting.origin)
         return has_stopped and not is_explained and not self._may_have_moved_to(sighting)
 
     def wakes(self, box: CentreBox) -> bool:
@@ -136,10 +136,13 @@ class Circumstances:
     def _comes_out_of_hiding(self, sighting: Sighting) -> bool:
         """Whatever it has merged with there."""
         was_hidden = not self._target.vanished_whole and not self._target.left_by_edge(self._parameters)
-        return was_hidden and self._is_on_course(sighting)
+        return was_hidden and self._is_on_course(sighting.box)
 
-    def _is_on_course(self, sighting: Sighting) -> bool:
-        return sighting.box.shared_area(self._cruised._replace(w=2 * self._cruised.w, h=2 * self._cruised.h)) > 0
+    def _is_on_course(self, box: CentreBox) -> bool:
+        """A target that had all but stopped has no course: whatever passes its spot would be on it."""
+        cruised = self._cruised
+        has_course = math.hypot(*self._target.cruise) > 2 * SLOW_PX_PER_S
+        return has_course and box.shared_area(cruised._replace(w=2 * cruised.w, h=2 * cruised.h)) > 0
 
     def _was_jolted(self) -> bool:
         """Whether the whole picture flared up at about the time that the target vanished."""
@@ -189,6 +192,7 @@ class Circumstances:
             movers=squashed(len(self.movers.boxes)),
             behind_cruise=squashed(2 * box.distance(cruised) / (size + cruised.distance(target.whole) / 2)),
             spot_stirs=float(stirs(target.frame, target.anchor.box)),
+            spot_wakes=self.spot_wakes * (1.0 if box.iou(target.anchor.box) > 0.1 else -1.0),
             spot_in_grey=self._spot_in_grey * (1 - box.iou(target.anchor.box)),
         )
         if mover := self.sighting_at(box):

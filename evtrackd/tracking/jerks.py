@@ -64,7 +64,8 @@ class Jerks:
         if not (others_went and others.spread_with(others_now) >= WIDESPREAD_TILES):
             # One thing that leaps may be that thing's own doing, and so may one that stops as its like sets off.
             has_flared = (target.bustle.flared_us or 0) > then_us - window_us
-            if not (it_went and (others_went or has_flared)) or math.dist(shift, travel) < least_px:
+            is_sudden = before.state is State.TRACKING and math.dist(shift, travel) >= least_px
+            if not (is_sudden and it_went and (others_went or has_flared)):
                 return None
             shift -= travel
         followed = target.hypothesis.box
