@@ -13,7 +13,7 @@ from evtrackd.tracking.evidence import Situation, squashed
 from evtrackd.tracking.movers import Movers
 from evtrackd.tracking.parameters import Parameters
 from evtrackd.tracking.sightings import Sighting, sighted, touching
-from evtrackd.tracking.target import State, Target, stirs
+from evtrackd.tracking.target import Search, State, Target, stirs
 from evtrackd.tracking.template import EDGE_PX
 
 STILL_THERE = 0.4  # of `spot_in_grey`; the surroundings alone match a little
@@ -58,7 +58,7 @@ class Circumstances:
             self.camera_moved_us = frame.t_us
         self.camera_moved = self.camera_moved_us is not None
         rests = target.state is State.RESTING and stirs(frame, target.anchor.box)
-        self.spot_wakes = rests and (target.search.spot_wakes or self._stirs_from_within(target.search.frame))
+        self.spot_wakes = rests and (target.search.spot_wakes or self._stirs_from_within(target.search))
 
     def sighting_at(self, box: CentreBox) -> Sighting | None:
         return touching(self.sightings, box, self._target.frame.t_us)
@@ -98,15 +98,15 @@ class Circumstances:
             return frame.t_us - self.camera_moved_us <= self._parameters.leave_after_s * 1e6
         return self.spot_wakes or sighting is None or self.is_native(sighting) or self._began_there(sighting)
 
-    def _stirs_from_within(self, before: EventFrame) -> bool:
+    def _stirs_from_within(self, last: Search) -> bool:
         """Whatever comes from outside shows at the rim first, unless it is fast enough to leap that."""
-        frame, spot = self._target.frame, self._target.anchor.box
+        frame, before, spot = self._target.frame, last.frame, self._target.anchor.box
         if support(before.sums, *spot.xywh(margin=RIM_PX)) >= LEAST_SUPPORT:
             return False
         inside, with_rim = (support(frame.sums, *spot.xywh(margin)) for margin in (2, 2 + RIM_PX))
         if inside < INSIDE_SHARE * with_rim:
             return False
-        near = self.sighting_at(spot)
+        near = touching(last.sightings or (), spot, frame.t_us)
         return not near or math.hypot(*near.velocity) * (frame.t_us - before.t_us) / 1e6 < RIM_PX
 
     def _began_there(self, sighting: Sighting) -> bool:

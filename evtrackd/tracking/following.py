@@ -12,7 +12,7 @@ from evtrackd.events.frames import EventFrame
 from evtrackd.events.support import support
 from evtrackd.inference.backend import Answer, Backend
 from evtrackd.tracking import evidence
-from evtrackd.tracking.box import CentreBox
+from evtrackd.tracking.box import SAME_OBJECT_IOU, CentreBox
 from evtrackd.tracking.estimate import Estimate, SearchCrop, search_side
 from evtrackd.tracking.judge import Judge, Verdict
 from evtrackd.tracking.parameters import Parameters
@@ -40,6 +40,12 @@ class Hypothesis(NamedTuple):
     @property
     def box(self) -> CentreBox:
         return self.estimate.box
+
+    def merged_with(self, other: "Hypothesis") -> "Hypothesis":
+        """If both are on one object. Its trial must not begin again whenever a new box on it is a little surer."""
+        if self.box.iou(other.box) <= SAME_OBJECT_IOU:
+            return self
+        return self._replace(windows=max(self.windows, other.windows))
 
     def contested_by(self, rivals: Iterable["Hypothesis"]) -> "Hypothesis":
         beliefs = [rival.verdict.belief for rival in rivals if not rival.box.shared_area(self.box)]

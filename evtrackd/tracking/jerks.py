@@ -7,8 +7,6 @@ windows, that target goes on from there, and what it made of the windows in betw
 import math
 from functools import cached_property
 
-import numpy as np
-
 from evtrackd.events.frames import EventFrame
 from evtrackd.tracking.following import SHORTEST_STRIDE
 from evtrackd.tracking.parameters import Parameters
@@ -21,13 +19,16 @@ LEAST_LIKENESS = 0.3  # of the pictures before and after a jerk
 WIDESPREAD_TILES = 16  # more than any one object covers
 LONGEST_JERK_WINDOWS = 4
 
+Shift = tuple[int, int]  # pixels
+
 
 class Jerks:
     """For one window."""
 
     def __init__(self, parameters: Parameters, frame: EventFrame) -> None:
         self._parameters, self._frame = parameters, frame
-        self._shifts: dict[int, tuple[int, int]] = {}  # by the time of the picture before
+        self._shifts: dict[int, Shift] = {}  # by the time of the picture before
+        self._least_px = parameters.jerk_px_per_s * frame.binning.window_us / 1e6
 
     def allowed_for(self, target: Target) -> Target:
         last, t_us, window_us = target.glance, self._frame.t_us, self._frame.binning.window_us
@@ -39,7 +40,7 @@ class Jerks:
             before = target
         if before and t_us - before.frame.t_us > LONGEST_JERK_WINDOWS * window_us:
             before = None
-        if before and (shift := self._jerk_since(before, target)):
+        if before and (shift := self._jerk_since(before, target)) and not _has_kept_up(target, before, shift):
             target, before, steadiness = self._carried(before, *shift), None, STEADY
         return target._replace(glance=Glance(t_us, self._sketch, steadiness), before_break=before)
 
@@ -47,30 +48,27 @@ class Jerks:
     def _sketch(self) -> Sketch:
         return Sketch.of(self._frame.sums)
 
-    def _jerk_since(self, before: Target, target: Target) -> tuple[int, int] | None:
+    def _jerk_since(self, before: Target, target: Target) -> Shift | None:
         assert before.glance
         then_us, sketch, _ = before.glance
         if then_us not in self._shifts:
             self._shifts[then_us] = sketch.shift_to(self._sketch)
-        shift, elapsed_s = np.array(self._shifts[then_us], float), (self._frame.t_us - then_us) / 1e6
-        box, window_us = before.hypothesis.box, self._frame.binning.window_us
-        travel = np.multiply(before.update().velocity or (0, 0), elapsed_s)
-        least_px = self._parameters.jerk_px_per_s * window_us / 1e6
-        if math.hypot(*shift) < least_px + before.hypothesis.background_speed * elapsed_s:
+        (dx, dy), elapsed_s = self._shifts[then_us], (self._frame.t_us - then_us) / 1e6
+        if math.hypot(dx, dy) < self._least_px + before.hypothesis.background_speed * elapsed_s:
             return None
-        own, others = sketch.parted(box)
-        own_now, others_now = self._sketch.moved(*-shift).parted(box)
-        others_went, it_went = (a.likeness(b) >= LEAST_LIKENESS for a, b in ((others, others_now), (own, own_now)))
-        if not (others_went and others.spread_with(others_now) >= WIDESPREAD_TILES):
-            # One thing that leaps may be that thing's own doing, and so may one that stops as its like sets off.
-            has_flared = (target.bustle.flared_us or 0) > then_us - window_us
-            is_sudden = before.state is State.TRACKING and math.dist(shift, travel) >= least_px
-            if not (is_sudden and it_went and (others_went or has_flared)):
-                return None
-            shift -= travel
-        followed = target.hypothesis.box
-        has_kept_up = target.state is State.TRACKING and followed.distance(box.moved(*shift)) < box.size / 2
-        return None if target is not before and has_kept_up else (round(shift[0]), round(shift[1]))
+        own, others = sketch.parted(before.hypothesis.box)
+        own_now, others_now = self._sketch.moved(-dx, -dy).parted(before.hypothesis.box)
+        others_went = others.likeness(others_now) >= LEAST_LIKENESS
+        if others_went and others.spread_with(others_now) >= WIDESPREAD_TILES:
+            return dx, dy
+
+        # Before a still camera only a few things show. One that leaps may do so by itself, and a target may stop as
+        # its like sets off, so it takes the target and a second sign.
+        it_went = before.state is State.TRACKING and own.likeness(own_now) >= LEAST_LIKENESS
+        has_flared = (target.bustle.flared_us or 0) > then_us - self._frame.binning.window_us
+        vx, vy = before.hypothesis.estimate.velocity
+        leap = round(dx - vx * elapsed_s), round(dy - vy * elapsed_s)
+        return leap if it_went and (others_went or has_flared) and math.hypot(*leap) >= self._least_px else None
 
     def _carried(self, target: Target, dx: int, dy: int) -> Target:
         (height, width), box = self._frame.sums.shape, target.hypothesis.box.moved(dx, dy)
@@ -90,3 +88,9 @@ class Jerks:
             newer=None,
             jerked_us=self._frame.t_us,
         )
+
+
+def _has_kept_up(target: Target, before: Target, shift: Shift) -> bool:
+    box = before.hypothesis.box.moved(*shift)
+    is_there = target.hypothesis.box.distance(box) < box.size / 2
+    return target is not before and target.state is State.TRACKING and is_there

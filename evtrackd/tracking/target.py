@@ -192,7 +192,7 @@ class Target(NamedTuple):
         target = self._replace(
             hypothesis=hypothesis, anchor=hypothesis, template=self.anchor_template, believed_us=t_us, hopeful_us=t_us
         )
-        return target.after(Observation.FOUND, parameters, self.frame)
+        return target._replace(before_break=None).after(Observation.FOUND, parameters, self.frame)
 
     def woken(self, parameters: Parameters) -> "Target":
         """Its start has waited for this window. The box is given, so the judge begins as for any other start."""

@@ -23,7 +23,7 @@ from evtrackd.tracking.judge import Verdict
 from evtrackd.tracking.movers import find_movers
 from evtrackd.tracking.sightings import sighted
 from evtrackd.tracking.sketches import Sketch
-from evtrackd.tracking.target import TRANSITIONS, State
+from evtrackd.tracking.target import TRANSITIONS, Search, State
 
 VAN, EMPTY_ROAD = (152, 162, 39, 18), (150, 195, 40, 22)
 
@@ -201,6 +201,23 @@ def test_only_a_mover_that_parts_at_the_targets_spot_may_have_taken_it_along(par
     assert [(each.has_met, each.has_split) for each in parts] == [(True, may_hold_the_target)] * 2
 
 
+def test_a_target_under_slight_doubt_gets_one_new_rival_a_window(tracker):
+    corners = (20, 20), (150, 200), (260, 30), (270, 190)
+    frames = film_block([(120 + i, 100) for i in range(12)], lambda i: [((x + i, y), PATTERN) for x, y in corners])
+
+    def crops(slight_doubt_belief):
+        doubter = tracker.fresh()
+        doubter.parameters = tracker.parameters.model_copy(
+            update={"tracking_belief": 1.0, "slight_doubt_belief": slight_doubt_belief}
+        )
+        doubter.start("a", (129, 100, 35, 28), frames[9])
+        doubter.targets["a"] = doubter.targets["a"]._replace(search=Search(frames[9], camera_moved_us=0))
+        doubter.update(frames[10])
+        return len(doubter.measurements)
+
+    assert (crops(0.0), crops(1.0)) == (2, 5)
+
+
 def test_a_resting_target_moves_off_although_a_large_stranger_is_passing_close_by(tracker):
     path = [(90 + 3 * min(i, 20), 100 - 2 * max(i - 62, 0)) for i in range(73)]
     lorry = np.kron(np.random.default_rng(1).choice([-1, 1.0], (10, 22)), np.ones((6, 6)))
@@ -226,6 +243,13 @@ def test_many_lost_targets_in_clutter_cost_a_few_crops_and_each_spot_gets_its_tu
         assert len(tracker.measurements) <= tracker.parameters.search_crops + tracker.parameters.lost_spot_crops
         tried |= {each.request.target for each in tracker.measurements}
     assert len(tried) == 8
+
+
+def test_a_surer_box_on_the_same_object_does_not_begin_its_trial_again(tracker):
+    follow(tracker, [(50 + 3 * i, 100) for i in range(10)])
+    on_trial = tracker.targets["block"].hypothesis
+    new, elsewhere = (on_trial._replace(estimate=on_trial.estimate.shifted(dx, 0), windows=1) for dx in (4, 60))
+    assert (new.merged_with(on_trial).windows, elsewhere.merged_with(on_trial).windows) == (8, 1)
 
 
 def test_a_file_that_loops_confuses_no_target(tracker, road, car_boxes):
