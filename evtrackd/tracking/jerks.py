@@ -17,7 +17,7 @@ STEADY = 0.25  # the likeness of one window's sketch to the last
 BROKEN_SHARE = 0.6  # of that likeness a window earlier
 LEAST_LIKENESS = 0.3  # of the pictures before and after a jerk
 WIDESPREAD_TILES = 16  # more than any one object covers
-LONGEST_JERK_WINDOWS = 4
+LONGEST_JERK_WINDOWS = 3
 
 Shift = tuple[int, int]  # pixels
 
@@ -40,8 +40,9 @@ class Jerks:
             before = target
         if before and t_us - before.frame.t_us > LONGEST_JERK_WINDOWS * window_us:
             before = None
-        if before and (shift := self._jerk_since(before, target)) and not _has_kept_up(target, before, shift):
-            target, before, steadiness = self._carried(before, *shift), None, STEADY
+        has_kept_up = target is not before and target.state is State.TRACKING
+        if before and not has_kept_up and (shift := self._jerk_since(before, target)):
+            target, before, steadiness = self._carried(before, *shift), None, 0.0
         return target._replace(glance=Glance(t_us, self._sketch, steadiness), before_break=before)
 
     @cached_property
@@ -59,12 +60,13 @@ class Jerks:
         own, others = sketch.parted(before.hypothesis.box)
         own_now, others_now = self._sketch.moved(-dx, -dy).parted(before.hypothesis.box)
         others_went = others.likeness(others_now) >= LEAST_LIKENESS
+        it_went = before.state is State.TRACKING and own.likeness(own_now) >= LEAST_LIKENESS
         if others_went and others.spread_with(others_now) >= WIDESPREAD_TILES:
-            return dx, dy
+            # Smears match by chance if they are given time, but not the target's own patch as well.
+            return (dx, dy) if it_went or target is before or before.state is State.RESTING else None
 
         # Before a still camera only a few things show. One that leaps may do so by itself, and a target may stop as
         # its like sets off, so it takes the target and a second sign.
-        it_went = before.state is State.TRACKING and own.likeness(own_now) >= LEAST_LIKENESS
         has_flared = (target.bustle.flared_us or 0) > then_us - self._frame.binning.window_us
         vx, vy = before.hypothesis.estimate.velocity
         leap = round(dx - vx * elapsed_s), round(dy - vy * elapsed_s)
@@ -88,9 +90,3 @@ class Jerks:
             newer=None,
             jerked_us=self._frame.t_us,
         )
-
-
-def _has_kept_up(target: Target, before: Target, shift: Shift) -> bool:
-    box = before.hypothesis.box.moved(*shift)
-    is_there = target.hypothesis.box.distance(box) < box.size / 2
-    return target is not before and target.state is State.TRACKING and is_there
