@@ -17,7 +17,7 @@ STEADY = 0.25  # the likeness of one window's sketch to the last
 BROKEN_SHARE = 0.6  # of that likeness a window earlier
 LEAST_LIKENESS = 0.3  # of the pictures before and after a jerk
 WIDESPREAD_TILES = 16  # more than any one object covers
-LONGEST_JERK_WINDOWS = 3
+LONGEST_JERK_WINDOWS = 4
 
 Shift = tuple[int, int]  # pixels
 
