@@ -192,7 +192,6 @@ class Circumstances:
             movers=squashed(len(self.movers.boxes)),
             behind_cruise=squashed(2 * box.distance(cruised) / (size + cruised.distance(target.whole) / 2)),
             spot_stirs=float(stirs(target.frame, target.anchor.box)),
-            spot_wakes=self.spot_wakes * (1.0 if box.iou(target.anchor.box) > 0.1 else -1.0),
             spot_in_grey=self._spot_in_grey * (1 - box.iou(target.anchor.box)),
         )
         if mover := self.sighting_at(box):

@@ -106,7 +106,6 @@ class Situation(NamedTuple):
     # Nor those before format 4 from here.
     flare: float = 0.0  # of the whole picture's events, as when the camera is jerked; for any box
     mover_replaced_it: float = 0.0  # it showed from nowhere just as the target vanished
-    spot_wakes: float = 0.0  # from within; positive if this box is there, and negative if it is elsewhere
 
     def after_a_break(self) -> "Situation":
         """Any time may have passed, so all that a place still tells is whether it is the very same."""

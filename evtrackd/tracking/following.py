@@ -41,11 +41,15 @@ class Hypothesis(NamedTuple):
     def box(self) -> CentreBox:
         return self.estimate.box
 
-    def merged_with(self, other: "Hypothesis") -> "Hypothesis":
-        """If both are on one object. Its trial must not begin again whenever a new box on it is a little surer."""
+    def merged_with(self, other: "Hypothesis", long_windows: int) -> "Hypothesis":
+        """A surer box on the same object does not begin its trial again, nor clear a long trial of its rivals.
+
+        Early rivals are often parts of the object itself.
+        """
         if self.box.iou(other.box) <= SAME_OBJECT_IOU:
             return self
-        return self._replace(windows=max(self.windows, other.windows))
+        rival_belief = max(self.rival_belief, other.rival_belief if other.windows >= long_windows else 0.0)
+        return self._replace(windows=max(self.windows, other.windows), rival_belief=rival_belief)
 
     def contested_by(self, rivals: Iterable["Hypothesis"]) -> "Hypothesis":
         beliefs = [rival.verdict.belief for rival in rivals if not rival.box.shared_area(self.box)]

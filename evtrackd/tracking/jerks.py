@@ -36,7 +36,8 @@ class Jerks:
             return target
         steadiness = last.sketch.likeness(self._sketch) if last else 0.0
         before = target.before_break
-        if not before and last and last.steadiness >= STEADY and steadiness < BROKEN_SHARE * last.steadiness:
+        breaks = last and last.steadiness >= STEADY and steadiness < BROKEN_SHARE * last.steadiness
+        if breaks and (not before or target.state is State.TRACKING):
             before = target
         if before and t_us - before.frame.t_us > LONGEST_JERK_WINDOWS * window_us:
             before = None

@@ -124,7 +124,7 @@ class _Candidates:
             hypothesis = measurement.hypothesis
             own = [target.hypothesis] if self._yields_to_own_box(hypothesis) else []
             others = *kept, *own, *target.rivals_among(self._in_view)
-            kept = [each.merged_with(hypothesis) for each in kept]
+            kept = [each.merged_with(hypothesis, self._parameters.longest_trial_windows) for each in kept]
             if all(hypothesis.box.iou(other.box) <= SAME_OBJECT_IOU for other in others) and self._goes_on(measurement):
                 kept.append(hypothesis)
         # Only one can be the target, so look-alikes that are in view together count against each other for good.

@@ -249,7 +249,8 @@ def test_a_surer_box_on_the_same_object_does_not_begin_its_trial_again(tracker):
     follow(tracker, [(50 + 3 * i, 100) for i in range(10)])
     on_trial = tracker.targets["block"].hypothesis
     new, elsewhere = (on_trial._replace(estimate=on_trial.estimate.shifted(dx, 0), windows=1) for dx in (4, 60))
-    assert (new.merged_with(on_trial).windows, elsewhere.merged_with(on_trial).windows) == (8, 1)
+    assert (new.merged_with(on_trial, 12).windows, elsewhere.merged_with(on_trial, 12).windows) == (8, 1)
+    assert [new.merged_with(on_trial._replace(rival_belief=0.9), long).rival_belief for long in (12, 8)] == [0, 0.9]
 
 
 def test_a_file_that_loops_confuses_no_target(tracker, road, car_boxes):
