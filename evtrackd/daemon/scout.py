@@ -69,20 +69,18 @@ class Scout:
         return True
 
     def serve(self) -> None:
-        if self._waiting and not self._window and self._is_up_to_date():
-            movers = self._movers()
-            while self._waiting:
-                self._waiting.pop().reply.set_result(movers)
+        while self._waiting and self._has_looked_at(self._waiting[0]):
+            self._waiting.pop(0).reply.set_result(self._movers())
         while self._waiting and time.monotonic() > self._waiting[0].due:
-            asked, last = self._waiting.pop(0), self._automatic.discovery.frame
-            if last and (last.epoch, last.t_us) >= (
-                asked.epoch,
-                asked.t_us,
-            ):  # it lags, but has seen what was asked about
-                asked.reply.set_result(self._movers())
-            else:
-                error = EvtrackdError("The daemon has had too little time to look for movers; try again.", "too_slow")
-                asked.reply.set_exception(error)
+            error = EvtrackdError("The daemon has had too little time to look for movers; try again.", "too_slow")
+            self._waiting.pop(0).reply.set_exception(error)
+
+    def _has_looked_at(self, asked: _Asked) -> bool:
+        """A busy scout may never be level with the camera, so the time of the request is enough."""
+        discovery = self._automatic.discovery
+        if not discovery.frame or not discovery.can_tell:
+            return False
+        return (discovery.frame.epoch, discovery.frame.t_us + self._stride_us) > (asked.epoch, asked.t_us)
 
     def _is_up_to_date(self) -> bool:
         last, newest = self._automatic.discovery.frame, self._history.newest

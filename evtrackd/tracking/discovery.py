@@ -81,6 +81,11 @@ class Discovery:
         self.frame, self._camera_moves = frame, camera_moves
         self.things = [thing._replace(votes=(*thing.votes, thing in moving)[-OF_WINDOWS:]) for thing in things]
 
+    @property
+    def can_tell(self) -> bool:
+        """Whether it has had enough windows in a row to confirm a mover."""
+        return len(self._pictures) > VOTES
+
     def movers(self, taken: Sequence[CentreBox]) -> list[Thing]:
         """The largest first."""
         free = [thing for thing in self.things if thing.is_mover and not is_taken(thing.outline, taken)]
