@@ -12,7 +12,7 @@ import numpy as np
 from camera import Footage, Player, StreamServer
 from common import report, resident_mb, seconds
 
-from evtrackd import Client
+from evtrackd import Client, EvtrackdError
 from evtrackd.daemon.child import ChildDaemon, first_window
 from evtrackd.formats.playback import Playback
 
@@ -61,7 +61,11 @@ def run(what: str, footage: Footage, targets: int = 1, rate: int = 40, record: b
         }
         if record:
             time.sleep(0.3)
-            figures["unrecorded_events"] = player.events - sum(map(len, Playback(Path(daemon.record_stop())).chunks()))
+            try:
+                recorded = sum(map(len, Playback(Path(daemon.record_stop())).chunks()))
+            except EvtrackdError as error:  # on a busy machine, that is the result
+                return report(what, result=str(error))
+            figures["unrecorded_events"] = player.events - recorded
         report(what, **figures)
 
 
