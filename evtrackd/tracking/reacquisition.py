@@ -83,10 +83,7 @@ class _Candidates:
     def at_mover(self, sighting: Sighting) -> Hypothesis:
         sightings = self._around.sightings
         sightings[sightings.index(sighting)] = sighting._replace(tried_us=self._frame.t_us)
-        return self._hypothesis_at(sighting.box)
-
-    def _hypothesis_at(self, place: CentreBox) -> Hypothesis:
-        anchor, box = self._target.anchor, self._target.whole._replace(cx=place.cx, cy=place.cy)
+        anchor, box = self._target.anchor, self._target.whole._replace(cx=sighting.box.cx, cy=sighting.box.cy)
         return Hypothesis.untried(anchor.estimate.looking_at(box, self._before), anchor)
 
     def _is_free(self, box: CentreBox) -> bool:

@@ -202,6 +202,10 @@ class Target(NamedTuple):
         )
         return target.after(Observation.WOKEN, parameters, self.frame)
 
+    def interrupted(self, parameters: Parameters, frame: EventFrame) -> "Target":
+        """The camera's time broke, so no later picture can be compared with an earlier one."""
+        return self.after(Observation.GONE, parameters, frame)._replace(glance=None, before_break=None)
+
     def after(self, observation: Observation, parameters: Parameters, frame: EventFrame) -> "Target":
         state, elapsed_s = TRANSITIONS[self.state, observation], max(frame.t_us - self.frame.t_us, 0) / 1e6
         target = self._replace(state=state, frame=frame, newer=None, bustle=self.bustle.after(frame, elapsed_s))

@@ -26,7 +26,7 @@ from evtrackd.tracking.judge import Judge, Verdict
 from evtrackd.tracking.kernels import compile_kernels
 from evtrackd.tracking.parameters import Parameters
 from evtrackd.tracking.reacquisition import reacquired
-from evtrackd.tracking.target import FOLLOWED, Observation, Search, State, Target, Update
+from evtrackd.tracking.target import FOLLOWED, Search, State, Target, Update
 from evtrackd.tracking.template import Template
 
 
@@ -144,9 +144,7 @@ class Tracker:
     def interrupt(self, t_us: int) -> list[Update]:
         """The camera is gone, and with it every target."""
         for name, target in self.targets.items():
-            self.targets[name] = target.after(Observation.GONE, self.parameters, target.frame)._replace(
-                glance=None, before_break=None
-            )
+            self.targets[name] = target.interrupted(self.parameters, target.frame)
         return [target.update()._replace(t_us=t_us) for target in self.targets.values()]
 
     def fresh(self) -> "Tracker":
@@ -162,9 +160,7 @@ class Tracker:
                 raise EvtrackdError(f"Frames must come in order: {frame.t_us} is not after {last_us}.")
             if (frame.epoch, frame.sums.shape) != (target.frame.epoch, target.frame.sums.shape):
                 blank = frame.blank(frame.t_us - self.config.window_us)
-                self.targets[name] = target.after(Observation.GONE, self.parameters, blank)._replace(
-                    search=Search(blank), glance=None, before_break=None
-                )
+                self.targets[name] = target.interrupted(self.parameters, blank)._replace(search=Search(blank))
 
     def _with_new_template(self, target: Target) -> Target:
         return target._replace(template=Template.taken(self.backend, self.parameters, target.hypothesis.estimate))
