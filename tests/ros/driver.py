@@ -1,6 +1,5 @@
 """A stand-in for a camera's ROS driver, run by ROS's Python. It publishes a pickled list of messages at their pace."""
 
-import contextlib
 import pickle
 import sys
 import time
@@ -11,7 +10,6 @@ import rclpy
 from builtin_interfaces.msg import Time
 from dvs_msgs.msg import Event, EventArray
 from event_camera_msgs.msg import EventPacket
-from rclpy.executors import ExternalShutdownException
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import Image, Imu
 
@@ -50,6 +48,7 @@ print(began_us - messages[0][0], flush=True)  # Unix time less camera time
 for t_us, topic, message in messages:
     time.sleep(max(0, began_us + t_us - messages[0][0] - time.time_ns() // 1000) / 1e6)
     publishers[topic].publish(message)
-with contextlib.suppress(ExternalShutdownException):
-    rclpy.spin(node)
+# rclpy.spin can miss a signal for ever: it is woken before the context is shut down, and waits again.
+while rclpy.ok():
+    time.sleep(0.02)
 node.destroy_node()
