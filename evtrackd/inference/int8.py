@@ -31,22 +31,28 @@ def measure_ranges(step: bytes, windows: Iterable[Inputs]) -> list[Range]:
 
 
 def quantized(step: bytes, ranges: list[Range]) -> bytes:
-    """With the marks that ONNX Runtime fuses into integer operators: features are rounded, and weights restored."""
+    """Each heavy convolution becomes an integer one, between a rounding and a restoring of its features."""
     model = onnx.load_from_string(step)
     graph, names = model.graph, _rounded_features(model.graph)
     if len(names) != len(ranges):
         raise EvtrackdError("The weights are damaged: their int8 ranges do not fit their network.")
     scales = {name: np.float32(max(high - low, 1e-3) / 255) for name, (low, high) in zip(names, ranges, strict=True)}
-    zeros = {name: np.uint8(round(-low / scales[name])) for name, (low, _) in zip(names, ranges, strict=True)}
-    heavy, nodes = {node.name for node in _heavy_convolutions(graph)}, []
+    grids = {
+        name: _constants(graph, name, scale=scales[name], zero=np.uint8(round(-low / scales[name])))
+        for name, (low, _) in zip(names, ranges, strict=True)
+    }
+    results, nodes = _results(graph), []
     for node in graph.node:
-        if node.name in heavy:
-            nodes += _integer_weights(graph, node, scales[node.input[0]])
-        nodes.append(node)
-        if (name := node.output[0]) in scales:
-            node.output[0], grid = f"{name}/exact", _constants(graph, name, scale=scales[name], zero=zeros[name])
-            nodes.append(helper.make_node("QuantizeLinear", [f"{name}/exact", *grid], [f"{name}/int8"]))
-            nodes.append(helper.make_node("DequantizeLinear", [f"{name}/int8", *grid], [name]))
+        if result := results.get(node.name):
+            source, (filters, bias) = node.input[0], _integer_weights(graph, node, scales[node.input[0]])
+            inputs = [f"{source}/int8", *grids[source], *filters, *grids[result], bias]
+            nodes.append(helper.make_node("QLinearConv", inputs, [f"{result}/int8"], node.name))
+            nodes[-1].attribute.extend(node.attribute)
+            nodes.append(helper.make_node("DequantizeLinear", [f"{result}/int8", *grids[result]], [result]))
+        elif (name := node.output[0]) not in results.values():  # a range that begins at zero does a ReLU's work
+            nodes.append(node)
+            if name in grids:
+                nodes.append(helper.make_node("QuantizeLinear", [name, *grids[name]], [f"{name}/int8"]))
     graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, graph.initializer))
     return model.SerializeToString()
 
@@ -57,28 +63,35 @@ def _heavy_convolutions(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     return [node for node, shape in convolutions if shape and shape[1] >= FEWEST_CHANNELS and shape[2] == 3]
 
 
-def _rounded_features(graph: onnx.GraphProto) -> list[str]:
-    """What goes into each heavy convolution, and what comes out of it or of its ReLU. Stored ranges have this order."""
+def _results(graph: onnx.GraphProto) -> dict[str, str]:
+    """By the name of each heavy convolution, what comes out of it or of its ReLU."""
     rectified = {node.input[0]: node.output[0] for node in graph.node if node.op_type == "Relu"}
-    pairs = ((node.input[0], rectified.get(node.output[0], node.output[0])) for node in _heavy_convolutions(graph))
+    return {node.name: rectified.get(node.output[0], node.output[0]) for node in _heavy_convolutions(graph)}
+
+
+def _rounded_features(graph: onnx.GraphProto) -> list[str]:
+    """Each heavy convolution's input and result. Stored ranges have this order."""
+    results = _results(graph)
+    pairs = ((node.input[0], results[node.name]) for node in _heavy_convolutions(graph))
     return list(dict.fromkeys(name for pair in pairs for name in pair))
 
 
 def _integer_weights(
     graph: onnx.GraphProto, convolution: onnx.NodeProto, input_scale: np.float32
-) -> list[onnx.NodeProto]:
-    """Gives the convolution integer filters and biases, with a scale to each filter."""
+) -> tuple[list[str], str]:
+    """The names of new constants: the filters, with a scale and a zero to each; and the biases."""
     stored = {each.name: each for each in graph.initializer}
-    filters, *biases = (numpy_helper.to_array(stored[name]) for name in convolution.input[1:])
+    filters, biases = (numpy_helper.to_array(stored[name]) for name in convolution.input[1:])
     scale = np.abs(filters).max((1, 2, 3)).clip(1e-4) / LARGEST_WEIGHT
-    parts = [(filters, scale, np.int8), *((bias, scale * input_scale, np.int32) for bias in biases)]
-    nodes = []
-    for place, (values, step, kind) in enumerate(parts, 1):
-        name = convolution.input[place] = f"{convolution.name}/{place}"
-        rounded = (values.T / step).T.round().astype(kind)
-        inputs = _constants(graph, name, values=rounded, scale=step, zero=np.zeros(len(step), kind))
-        nodes.append(helper.make_node("DequantizeLinear", inputs, [name], axis=0))
-    return nodes
+    *rounded, bias = _constants(
+        graph,
+        convolution.name,
+        filters=(filters.T / scale).T.round().astype(np.int8),
+        scale=scale,
+        zero=np.zeros(len(scale), np.int8),
+        biases=(biases / (scale * input_scale)).round().astype(np.int32),
+    )
+    return rounded, bias
 
 
 def _constants(graph: onnx.GraphProto, owner: str, **arrays: np.ndarray | np.generic) -> list[str]:

@@ -87,9 +87,12 @@ class Circumstances:
     def is_unlikely(self, sighting: Sighting) -> bool:
         """What has stopped in plain view of a still camera can only move on from that spot."""
         target = self._target
-        has_stopped = target.state is State.RESTING and target.vanished_whole and not self.camera_moved
-        is_explained = self._began_there(sighting) or self.is_native(sighting) or self._is_on_course(sighting.origin)
-        return has_stopped and not is_explained and not self._may_have_moved_to(sighting)
+        if target.state is not State.RESTING or self.camera_moved:
+            return False
+        if self._began_there(sighting) or self.is_native(sighting):
+            return False
+        may_have_left = not target.vanished_whole or self._is_on_course(sighting.origin)
+        return self._spot_in_grey >= STILL_THERE or not (may_have_left or self._may_have_moved_to(sighting))
 
     def wakes(self, box: CentreBox) -> bool:
         """Whether what shows in `box` began in the target's own spot, by its own motion or by the camera's."""
