@@ -13,6 +13,7 @@ from evtrackd.tracking.evidence import Situation, squashed
 from evtrackd.tracking.movers import Movers
 from evtrackd.tracking.parameters import Parameters
 from evtrackd.tracking.sightings import Sighting, sighted, touching
+from evtrackd.tracking.sketches import Sketch
 from evtrackd.tracking.target import Search, State, Target, stirs
 from evtrackd.tracking.template import EDGE_PX
 
@@ -62,6 +63,19 @@ class Circumstances:
 
     def sighting_at(self, box: CentreBox) -> Sighting | None:
         return touching(self.sightings, box, self._target.frame.t_us)
+
+    @cached_property
+    def place_in_scene(self) -> CentreBox | None:
+        """Where the target stood, if the camera has looked away from it and now shows its surroundings again."""
+        target, (box, then, *_) = self._target, self._target.in_full
+        went_out_of_view = target.state is State.LOST and (self.time_broke or target.left_by_edge(self._parameters))
+        if not (went_out_of_view and self.camera_moved and target.glance) or then.sums.shape != target.frame.sums.shape:
+            return None
+        before, now = Sketch.of(then.sums), target.glance.sketch
+        dx, dy = before.shift_to(now)
+        (_, surroundings), (_, surroundings_now) = before.parted(box), now.moved(-dx, -dy).parted(box)
+        is_back = surroundings.is_same_view(surroundings_now) and box.moved(dx, dy).clearance(then.sums.shape) > -EDGE_PX
+        return box.moved(dx, dy) if is_back else None
 
     def is_native(self, sighting: Sighting) -> bool:
         """Whether it first showed within the target's own box."""

@@ -10,13 +10,11 @@ from functools import cached_property
 from evtrackd.events.frames import EventFrame
 from evtrackd.tracking.following import SHORTEST_STRIDE
 from evtrackd.tracking.parameters import Parameters
-from evtrackd.tracking.sketches import Sketch
+from evtrackd.tracking.sketches import LEAST_LIKENESS, Sketch
 from evtrackd.tracking.target import Glance, Observation, Search, State, Target
 
 STEADY = 0.25  # the likeness of one window's sketch to the last
 BROKEN_SHARE = 0.6  # of that likeness a window earlier
-LEAST_LIKENESS = 0.3  # of the pictures before and after a jerk
-WIDESPREAD_TILES = 16  # more than any one object covers
 LONGEST_JERK_WINDOWS = 4
 
 Shift = tuple[int, int]  # pixels
@@ -62,7 +60,7 @@ class Jerks:
         own_now, others_now = self._sketch.moved(-dx, -dy).parted(before.hypothesis.box)
         others_went = others.likeness(others_now) >= LEAST_LIKENESS
         it_went = before.state is State.TRACKING and own.likeness(own_now) >= LEAST_LIKENESS
-        if others_went and others.spread_with(others_now) >= WIDESPREAD_TILES:
+        if others.is_same_view(others_now):
             # Smears match by chance if they are given time, but not the target's own patch as well.
             return (dx, dy) if it_went or target is before or before.state is State.RESTING else None
 
@@ -75,8 +73,9 @@ class Jerks:
 
     def _carried(self, target: Target, dx: int, dy: int) -> Target:
         (height, width), box = self._frame.sums.shape, target.hypothesis.box.moved(dx, dy)
+        whole = target.whole.moved(dx, dy)
         if target.state is State.LOST or not (0 <= box.cx <= width and 0 <= box.cy <= height):
-            lost = target.after(Observation.GONE, self._parameters, target.frame)
+            lost = target._replace(whole=whole).after(Observation.GONE, self._parameters, target.frame)
             return lost._replace(search=Search(target.frame, camera_moved_us=target.frame.t_us))
         frame = target.frame.shifted(dx, dy)
         hypothesis, anchor = (
@@ -86,7 +85,7 @@ class Jerks:
             frame=frame,
             hypothesis=hypothesis,
             anchor=anchor,
-            whole=target.whole.moved(dx, dy),
+            whole=whole,
             search=target.search and Search(frame, camera_moved_us=target.search.camera_moved_us),
             newer=None,
             jerked_us=self._frame.t_us,

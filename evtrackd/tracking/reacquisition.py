@@ -1,8 +1,9 @@
 """Finds unseen targets again: propose places, follow each briefly, and accept the one that the judge believes."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import islice
 
 from evtrackd.events.frames import EventFrame
 from evtrackd.tracking.box import SAME_OBJECT_IOU, CentreBox
@@ -27,10 +28,10 @@ def reacquired(
         for target, before in zip(unseen, befores, strict=True)
     ]
     # In clutter every spot stirs, so those of lost targets take turns.
-    spots = [(search, hypothesis) for search in searches for hypothesis in search.at_own_spot()]
-    of_lost = deque(each for each in spots if each[0].is_lost)
-    of_lost.rotate(parameters.lost_spot_crops * (frame.t_us // frame.binning.window_us))
-    chosen = [each for each in spots if not each[0].is_lost] + list(of_lost)[: parameters.lost_spot_crops]
+    lost = deque(search for search in searches if search.is_lost)
+    lost.rotate(parameters.lost_spot_crops * (frame.t_us // frame.binning.window_us))
+    chosen = list(_at_own_spots(search for search in searches if not search.is_lost))
+    chosen += islice(_at_own_spots(lost), parameters.lost_spot_crops)
 
     # The rest share a few crops. Trials under way come first, but leave room for something new.
     trials = [(search, hypothesis) for search in searches for hypothesis in search.on_trial]
@@ -46,6 +47,10 @@ def reacquired(
         by_search.setdefault(search, []).append(measurement)
     by_search |= {search: [] for search in searches if search not in by_search}
     return [search.concluded(measurements) for search, measurements in by_search.items()]
+
+
+def _at_own_spots(searches: Iterable["_Candidates"]) -> Iterator[tuple["_Candidates", Hypothesis]]:
+    return ((search, hypothesis) for search in searches for hypothesis in search.at_own_spot())
 
 
 class _Candidates:
@@ -64,7 +69,9 @@ class _Candidates:
 
     def at_own_spot(self) -> Iterator[Hypothesis]:
         anchor, left = self._target.anchor, self._target.left_by_edge(self._parameters)
-        if not left and self._is_free(anchor.box) and stirs(self._frame, anchor.box):
+        if (place := self._around.place_in_scene) and self._is_free(place):
+            yield Hypothesis.untried(self._target.in_full.looking_at(place, self._before), anchor)
+        elif not left and self._is_free(anchor.box) and stirs(self._frame, anchor.box):
             yield Hypothesis.untried(
                 anchor.estimate._replace(frame=self._before, velocity=(0.0, 0.0), seen=0.0), anchor
             )
@@ -127,7 +134,9 @@ class _Candidates:
         # Only one can be the target, so look-alikes that are in view together count against each other for good.
         kept = [each.contested_by(other for other in kept if other is not each) for each in kept]
         if any(map(self._has_woken, kept)):
-            return target.woken(self._parameters)
+            return target.woken(self._parameters, target.anchor.estimate._replace(frame=self._frame, seen=1.0))
+        if back := next(filter(self._is_back_in_place, kept), None):
+            return target.woken(self._parameters, back.estimate)
         if found := next(filter(self._is_accepted, kept), None):
             self._in_view.append(target.found(self._parameters, found))
             return self._in_view[-1]
@@ -145,6 +154,14 @@ class _Candidates:
             and shows(parameters, self._frame, hypothesis)
             and self._around.wakes(box)
         )
+
+    def _is_back_in_place(self, hypothesis: Hypothesis) -> bool:
+        """What stands still in the scene looks like background to the judge. The nearer its place, the less belief."""
+        parameters, place = self._parameters, self._around.place_in_scene
+        if not place or hypothesis.windows < parameters.shortest_trial_windows:
+            return False
+        needed = max(hypothesis.box.distance(place) / place.size, parameters.found_by_place_belief)
+        return hypothesis.verdict.belief >= needed and hypothesis.estimate.seen >= parameters.surely_showing_chance
 
     def _is_accepted(self, hypothesis: Hypothesis) -> bool:
         parameters, belief = self._parameters, hypothesis.verdict.belief

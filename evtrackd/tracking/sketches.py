@@ -11,6 +11,8 @@ from evtrackd.tracking.movers import TILE_CELLS, cell_side, pairs_per_cell
 
 FINE_CELLS, COARSE_CELLS = 3, 11  # a sketch keeps the detail between these sizes
 LONGEST_JERK = 0.35  # of the picture's side
+LEAST_LIKENESS = 0.3  # of two sketches of the same things
+WIDESPREAD_TILES = 16  # more than any one object covers
 
 
 class Sketch(NamedTuple):
@@ -46,7 +48,10 @@ class Sketch(NamedTuple):
         inside[own], outside[halo] = self.cells[own], 0
         return self._replace(cells=inside), self._replace(cells=outside)
 
-    def spread_with(self, later: "Sketch") -> float:
+    def is_same_view(self, later: "Sketch") -> bool:
+        return self.likeness(later) >= LEAST_LIKENESS and self._spread_with(later) >= WIDESPREAD_TILES
+
+    def _spread_with(self, later: "Sketch") -> float:
         """Over how many tiles the two are alike, in effect."""
         rows, columns = (max(side // TILE_CELLS, 1) for side in self.cells.shape)
         shares = cv2.resize(self.cells * later.cells, (columns, rows), interpolation=cv2.INTER_AREA).clip(0)

@@ -55,11 +55,13 @@ TRANSITIONS = {
     (State.LOST, Observation.QUIET): State.LOST,
     (State.LOST, Observation.GONE): State.LOST,
     (State.LOST, Observation.FOUND): State.TRACKING,
+    (State.LOST, Observation.WOKEN): State.COASTING,
 }
 FOLLOWED = State.TRACKING, State.COASTING
 PUBLISHED = {State.TRACKING: "tracking", State.COASTING: "coasting", State.RESTING: "coasting", State.LOST: "lost"}
 CUT_AWAY = 0.65  # of its whole area; a box that has less was being hidden
 WHOLE = 0.8  # of its width and of its height
+IN_FULL = 0.9  # likewise
 SIGMA_SPEED_SHARE = 0.6  # of a vanished target's speed; it may have stopped, and two sigmas must cover its going on
 
 
@@ -105,6 +107,7 @@ class Target(NamedTuple):
     anchor_template: Template  # as it was then, before any stranger could get into it
     signature: np.ndarray  # of the last few seconds
     whole: CentreBox  # the box when last seen, at its size before anything began to hide it
+    in_full: Estimate  # the last trusted one that nothing hid: a sliver at an edge is no look to search for
     last_seen_us: int
     sigma: tuple[float, float]
     last_velocity: tuple[float, float] = (0.0, 0.0)  # when last seen
@@ -127,7 +130,7 @@ class Target(NamedTuple):
     @property
     def share_left(self) -> float:
         """Of its width, or of its height, when it was last trusted."""
-        return min(self.anchor.box.w / self.whole.w, self.anchor.box.h / self.whole.h)
+        return self._share_of_whole(self.anchor.box)
 
     @property
     def vanished_whole(self) -> bool:
@@ -169,8 +172,10 @@ class Target(NamedTuple):
         is_trusted = belief >= parameters.trusted_belief and (
             stirs(frame, hypothesis.box) or shows(parameters, frame, hypothesis)
         )
+        is_in_full = is_trusted and self._share_of_whole(hypothesis.box) >= IN_FULL
         target = self._replace(
             hypothesis=hypothesis,
+            in_full=hypothesis.estimate if is_in_full else self.in_full,
             whole=self._doubted_whole(parameters, frame, hypothesis),
             anchor=hypothesis if is_trusted else self.anchor,
             anchor_template=self.template if is_trusted else self.anchor_template,
@@ -194,9 +199,9 @@ class Target(NamedTuple):
         )
         return target._replace(before_break=None).after(Observation.FOUND, parameters, self.frame)
 
-    def woken(self, parameters: Parameters) -> "Target":
-        """Its start has waited for this window. The box is given, so the judge begins as for any other start."""
-        t_us, estimate = self.frame.t_us, self.anchor.estimate._replace(frame=self.frame, seen=1.0)
+    def woken(self, parameters: Parameters, estimate: Estimate) -> "Target":
+        """Its place vouches for the box, so the judge goes on from when it last trusted one."""
+        t_us = self.frame.t_us
         target = self._replace(
             hypothesis=self.anchor._replace(estimate=estimate), last_seen_us=t_us, believed_us=t_us, hopeful_us=t_us
         )
@@ -224,6 +229,9 @@ class Target(NamedTuple):
         cut_away = box.clearance((height, width)) < EDGE_PX and box.size**2 < CUT_AWAY * self.whole.size**2
         ahead = self.whole.moved(*(speed * parameters.leave_after_s for speed in self.last_velocity))
         return cut_away or not (0 <= ahead.cx <= width and 0 <= ahead.cy <= height)
+
+    def _share_of_whole(self, box: CentreBox) -> float:
+        return min(box.w / self.whole.w, box.h / self.whole.h)
 
     def _observed(self, parameters: Parameters, frame: EventFrame) -> Observation:
         verdict, box = self.hypothesis.verdict, self.hypothesis.box

@@ -75,6 +75,7 @@ class Tracker:
             anchor_template=template,
             signature=unknown,
             whole=estimate.box,
+            in_full=estimate,
             last_seen_us=frame.t_us,
             sigma=(x, y),
             believed_us=frame.t_us,
