@@ -68,13 +68,16 @@ class _Candidates:
     # Proposing
 
     def at_own_spot(self) -> Iterator[Hypothesis]:
-        anchor, left = self._target.anchor, self._target.left_by_edge(self._parameters)
+        target, anchor = self._target, self._target.anchor
         if (place := self._around.place_in_scene) and self._is_free(place):
-            yield Hypothesis.untried(self._target.in_full.looking_at(place, self._before), anchor)
-        elif not left and self._is_free(anchor.box) and stirs(self._frame, anchor.box):
-            yield Hypothesis.untried(
-                anchor.estimate._replace(frame=self._before, velocity=(0.0, 0.0), seen=0.0), anchor
-            )
+            yield Hypothesis.untried(target.in_full.looking_at(place, self._before), anchor)
+        elif self._is_free(anchor.box) and stirs(self._frame, anchor.box):
+            if target.left_by_edge(self._parameters):  # its last box is a sliver, and it may bounce back beside that
+                spot = target.whole._replace(cx=anchor.box.cx, cy=anchor.box.cy)
+                yield Hypothesis.untried(anchor.estimate.looking_at(spot, self._before), anchor)
+            else:
+                still = anchor.estimate._replace(frame=self._before, velocity=(0.0, 0.0), seen=0.0)
+                yield Hypothesis.untried(still, anchor)
 
     def proposals(self) -> list[Sighting]:
         """Movers that nothing follows yet, the nearest first."""
