@@ -68,5 +68,7 @@ class Matching(nn.Module):
         """Where each cell's own shifts lie among those sums, by shift and then by cell."""
         span = 2 * self.reach + 1
         length = self.side - self.cell + span
-        down, right, row, column = torch.meshgrid(*map(torch.arange, (span, span, self.cells, self.cells)), indexing="ij")
+        down, right, row, column = torch.meshgrid(
+            *map(torch.arange, (span, span, self.cells, self.cells)), indexing="ij"
+        )
         return (((row * self.cells + column) * span + down) * length + column * self.cell + right).view(1, -1)

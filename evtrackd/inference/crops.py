@@ -38,7 +38,7 @@ class Crop(NamedTuple):
     at: Geometry
 
     def pixels(self, config: ModelConfig, size: int) -> np.ndarray:
-        at, pixels = self.at, np.empty((config.channels, size, size), np.float32)
+        at, pixels = self.at, np.zeros((config.channels, size, size), np.float32)
         levels, count = _event_levels(config.clip, config.binning.unit), len(self.planes)
         for plane in range(count):
             _resample(pixels[2 * plane :], self.planes[plane], at.cx, at.cy, at.side, levels)
@@ -46,9 +46,7 @@ class Crop(NamedTuple):
         _, height, width = self.planes.shape
         _draw_guide(pixels[4 * count], height, width, at.cx, at.cy, at.w, at.h, at.side)
         if config.fuses_grey:
-            if self.grey is None:
-                pixels[-2] = 0
-            else:
+            if self.grey is not None:
                 _resample(pixels[-2:], self.grey, at.grey_cx, at.grey_cy, at.side, _GREY_LEVELS)
             pixels[-1] = at.freshness
         return pixels
@@ -76,8 +74,11 @@ def _draw_guide(
 @compiled()
 def _coverage(size: int, low: float, high: float) -> np.ndarray:
     """How much of each crop pixel lies between `low` and `high`, which count from the crop's centre."""
-    edges = np.arange(size) - size / 2
-    return np.maximum(np.minimum(edges + 1, high) - np.maximum(edges, low), 0).astype(np.float32)
+    shares = np.empty(size, np.float32)
+    for pixel in range(size):
+        edge = pixel - size / 2
+        shares[pixel] = max(min(edge + 1, high) - max(edge, low), 0.0)
+    return shares
 
 
 @compiled(fastmath=True)
@@ -85,7 +86,7 @@ def _resample(out: np.ndarray, sums: np.ndarray, cx: float, cy: float, side: flo
     """A tent filter as wide as the coarser of the two grids, so that shrinking drops no event.
 
     It scatters the few pixels that fired. The magnitude is taken first: ON and OFF edges would cancel.
-    `levels` is the input for each count from -clip to clip. The results fill the first two channels of `out`.
+    `levels` is the input for each count from -clip to clip. The results are added to the first two channels of `out`.
     """
     size = out.shape[1]
     height, width = sums.shape
@@ -96,7 +97,6 @@ def _resample(out: np.ndarray, sums: np.ndarray, cx: float, cy: float, side: flo
     clip = len(levels) // 2
     fired = np.empty(len(first_columns), np.uint32)
     signed, magnitude = np.zeros(size + taps, np.float32), np.zeros(size + taps, np.float32)
-    out[:2] = 0
     for y in range(len(first_rows)):
         pixels = sums[top + y, left : left + len(first_columns)]
         count = 0

@@ -15,17 +15,17 @@ from evtrackd.errors import EvtrackdError
 from evtrackd.events.frames import Binning, EventFrame
 from evtrackd.tracking.appearance import EventMeans, GreyLooks
 from evtrackd.tracking.box import CentreBox
-from evtrackd.tracking.bustle import Bustle
 from evtrackd.tracking.estimate import Estimate
 from evtrackd.tracking.following import Hypothesis
+from evtrackd.tracking.glances import Glance
 from evtrackd.tracking.judge import Verdict
 from evtrackd.tracking.sightings import Sighting
 from evtrackd.tracking.sketches import Sketch
-from evtrackd.tracking.target import Glance, Search, State, Target, Update
+from evtrackd.tracking.target import Search, State, Target, Update
 from evtrackd.tracking.template import Template
 
 _PARTS: list[Any] = [Target, Update, Search, Sighting, Template, Hypothesis, Verdict, Estimate, EventMeans, GreyLooks]
-_KINDS = {kind.__name__: kind for kind in (*_PARTS, Bustle, Glance, Sketch, CentreBox, EventFrame, Binning)}
+_KINDS = {kind.__name__: kind for kind in (*_PARTS, Glance, Sketch, CentreBox, EventFrame, Binning)}
 _LAYOUT = json.dumps({name: kind._fields for name, kind in _KINDS.items()})
 
 

@@ -64,7 +64,10 @@ class GreyLooks(NamedTuple):
         """Returns the patch's contrast."""
         correlate(cues[hints.GREY_RECENT_MATCH], patch, self.recent, w, h, GREY_FLOOR)
         correlate(cues[hints.GREY_FIRST_MATCH], patch, self.first, w, h, GREY_FLOOR)
-        return _finish_grey_cues(cues, patch, self.shades)
+        inside, around = self.shades
+        mean, contrast = (each.item() for each in cv2.meanStdDev(patch))
+        _finish_grey_cues(cues, patch, (inside - around) / (inside + around + np.float32(0.01)), mean, contrast)
+        return contrast
 
     def match_at(self, image: np.ndarray, box: CentreBox, side: float) -> float:
         """From 0 to 1, the best match with the recent look close to `box`. `side` is that of the box's crop."""
@@ -75,9 +78,12 @@ class GreyLooks(NamedTuple):
         return max(float(matches[close, close].max()), 0.0)
 
 
-def halved(pictures: np.ndarray) -> np.ndarray:
-    """Planes of a crop at the cues' size."""
-    return np.array([cv2.pyrDown(picture) for picture in pictures])
+def halved(crop: np.ndarray, planes: tuple[int, ...]) -> np.ndarray:
+    """At the cues' size."""
+    pictures = np.empty((len(planes), *((side + 1) // 2 for side in crop.shape[1:])), np.float32)
+    for picture, plane in zip(pictures, planes, strict=True):
+        cv2.pyrDown(crop[plane], picture)
+    return pictures
 
 
 def grey_patch(image: np.ndarray, cx: float, cy: float, side: float, size: int) -> np.ndarray:
@@ -114,10 +120,8 @@ def _count_shades(patch: np.ndarray, w: float, h: float) -> np.ndarray:
 
 
 @compiled(fastmath=False)
-def _finish_grey_cues(cues: np.ndarray, patch: np.ndarray, shades: np.ndarray) -> float:
+def _finish_grey_cues(cues: np.ndarray, patch: np.ndarray, belongs: np.ndarray, mean: float, contrast: float) -> None:
     """Draws the patch itself and how much each pixel's shade belongs to the target, and sharpens the matches."""
-    mean, contrast = patch.mean(), patch.std()
-    belongs = (shades[0] - shades[1]) / (shades[0] + shades[1] + np.float32(0.01))
     for row in range(len(patch)):
         for column in range(len(patch)):
             shade = patch[row, column] * SHADES
@@ -126,4 +130,3 @@ def _finish_grey_cues(cues: np.ndarray, patch: np.ndarray, shades: np.ndarray) -
             cues[hints.GREY_SHADES, row, column] = 1.5 * ((1 - share) * belongs[low] + share * belongs[low + 1])
             for plane in (hints.GREY_RECENT_MATCH, hints.GREY_FIRST_MATCH):
                 cues[plane, row, column] = 4 * max(cues[plane, row, column], 0) ** 3
-    return float(contrast)

@@ -41,7 +41,7 @@ def own_situation(
         braked=math.log((math.hypot(*target.last_velocity) + SLOW_PX_PER_S) / cruising_speed),
         cut_away=2 * max(math.log(target.share_left), -1.5),
         off_cruise=squashed(2 * math.dist(estimate.velocity, target.cruise) / cruising_speed),
-        flare=clamp(target.bustle.rise(frame), -1, 2),
+        flare=clamp(target.glance.rise, -1, 2) if target.glance else 0.0,
     )
 
 
@@ -74,7 +74,9 @@ class Circumstances:
         before, now = Sketch.of(then.sums), target.glance.sketch
         dx, dy = before.shift_to(now)
         (_, surroundings), (_, surroundings_now) = before.parted(box), now.moved(-dx, -dy).parted(box)
-        is_back = surroundings.is_same_view(surroundings_now) and box.moved(dx, dy).clearance(then.sums.shape) > -EDGE_PX
+        is_back = (
+            surroundings.is_same_view(surroundings_now) and box.moved(dx, dy).clearance(then.sums.shape) > -EDGE_PX
+        )
         return box.moved(dx, dy) if is_back else None
 
     def is_native(self, sighting: Sighting) -> bool:
@@ -163,7 +165,7 @@ class Circumstances:
 
     def _was_jolted(self) -> bool:
         """Whether the whole picture flared up at about the time that the target vanished."""
-        flared_us = self._target.bustle.flared_us
+        flared_us = self._target.glance and self._target.glance.flared_us
         apart_s = math.inf if flared_us is None else abs(flared_us - self._target.last_seen_us) / 1e6
         return apart_s <= self._parameters.rest_after_s
 

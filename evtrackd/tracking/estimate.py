@@ -159,7 +159,7 @@ class SearchCrop:
 
     def _draw_event_cues(self, pixels: np.ndarray) -> None:
         estimate, last_at = self.estimate, 2 * self.config.binning.planes
-        pictures = halved(pixels[[0, 1, last_at, last_at + 1]])
+        pictures = halved(pixels, (0, 1, last_at, last_at + 1))
         if estimate.anchored:  # the last picture is already cut round the last box
             self._means = self._means.learned(pictures[2:], estimate.seen)
         self._means.draw_cues(self.cues, pictures[:2], *self.cue_size)

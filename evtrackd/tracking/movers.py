@@ -103,12 +103,15 @@ def pairs_per_cell(sums: np.ndarray, cell_px: int) -> np.ndarray:
     cells = np.zeros((-(-height // cell_px), -(-width // cell_px)), np.float32)
     counts = np.zeros(cells.shape[1] * cell_px, np.int16)
     for top in range(0, height - 1, cell_px):
-        counts[:] = 0
         for y in range(top, min(top + cell_px, height - 1)):
             here, beside, below = sums[y, :-1], sums[y, 1:], sums[y + 1, :-1]
             for x in range(width - 1):
                 on = (here[x] > 0) & ((beside[x] > 0) | (below[x] > 0))
                 counts[x] += on | ((here[x] < 0) & ((beside[x] < 0) | (below[x] < 0)))
         for column in range(cells.shape[1]):
-            cells[top // cell_px, column] = counts[column * cell_px : (column + 1) * cell_px].sum()
+            total = 0
+            for x in range(column * cell_px, (column + 1) * cell_px):
+                total += counts[x]
+                counts[x] = 0
+            cells[top // cell_px, column] = total
     return cells

@@ -10,13 +10,12 @@ import numpy as np
 from evtrackd.events.frames import EventFrame
 from evtrackd.events.support import LEAST_SUPPORT, support
 from evtrackd.tracking.box import CentreBox
-from evtrackd.tracking.bustle import Bustle
 from evtrackd.tracking.estimate import Estimate
 from evtrackd.tracking.evidence import Situation
 from evtrackd.tracking.following import Hypothesis, Measurement, Request
+from evtrackd.tracking.glances import Glance
 from evtrackd.tracking.parameters import Parameters
 from evtrackd.tracking.sightings import Sighting
-from evtrackd.tracking.sketches import Sketch
 from evtrackd.tracking.template import EDGE_PX, Template
 
 
@@ -33,7 +32,7 @@ class Observation(Enum):
     QUIET = "quiet"  # unseen, and nothing stirs where it was
     GONE = "gone"  # over the edge, or doubted for too long, or the camera's time broke
     FOUND = "found"  # by reacquisition
-    WOKEN = "woken"  # it was boxed while still, and shows for the first time
+    WOKEN = "woken"  # its place vouches for it: it was boxed while still, or the camera has looked back
 
 
 TRANSITIONS = {
@@ -89,14 +88,6 @@ class Search(NamedTuple):
     spot_wakes: bool = False  # it was quiet all round, and has stirred ever since it did so from within
 
 
-class Glance(NamedTuple):
-    """At the whole picture."""
-
-    t_us: int
-    sketch: Sketch
-    steadiness: float  # its likeness to the one before
-
-
 class Target(NamedTuple):
     name: str
     state: State
@@ -107,7 +98,7 @@ class Target(NamedTuple):
     anchor_template: Template  # as it was then, before any stranger could get into it
     signature: np.ndarray  # of the last few seconds
     whole: CentreBox  # the box when last seen, at its size before anything began to hide it
-    in_full: Estimate  # the last trusted one that nothing hid: a sliver at an edge is no look to search for
+    in_full: Estimate  # the last trusted one that nothing hid; its frame shows where the target stood in the scene
     last_seen_us: int
     sigma: tuple[float, float]
     last_velocity: tuple[float, float] = (0.0, 0.0)  # when last seen
@@ -117,7 +108,6 @@ class Target(NamedTuple):
     search: Search | None = None
     newer: Update | None = None  # at high rates, the last update since `frame`
     twins: tuple[str, ...] = ()  # targets that had this object when it was started
-    bustle: Bustle = Bustle()  # of the whole picture
     glance: Glance | None = None  # the last
     before_break: "Target | None" = None  # as it was a moment ago, if a steady picture has broken since
     jerked_us: int | None = None  # when it was last carried along with the picture
@@ -213,7 +203,7 @@ class Target(NamedTuple):
 
     def after(self, observation: Observation, parameters: Parameters, frame: EventFrame) -> "Target":
         state, elapsed_s = TRANSITIONS[self.state, observation], max(frame.t_us - self.frame.t_us, 0) / 1e6
-        target = self._replace(state=state, frame=frame, newer=None, bustle=self.bustle.after(frame, elapsed_s))
+        target = self._replace(state=state, frame=frame, newer=None)
         if state is State.TRACKING:
             return target._seen(parameters, elapsed_s)
         return target._replace(

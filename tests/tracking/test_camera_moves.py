@@ -78,3 +78,24 @@ def test_an_empty_box_is_not_woken_by_what_crosses_it(tracker, speed):
     frames = film_block([(x, 100) for x in range(60, 240, speed)])
     blank = EventFrame(-25_000, 0 * frames[0].sums)
     assert "tracking" not in {update.state for update in run(tracker, [blank, *frames], (160, 98, 38, 32))}
+
+
+def looking_away_and_back(tracker, leaves):
+    scene = demo_scene()
+    for actor in scene.actors:
+        actor.motion = Motion(start=actor.motion.start)
+    scene.camera.detour = np.array([[0.3, 0, 0], [1.0, 280, 20], [1.3, 280, 20], [2.0, 10, -15]])
+    if leaves:
+        scene.actors[-1].motion.detour = np.array([[1.1, 0, 0], [1.1, 3000, 0]])
+    take = shoot(scene, 2.2, np.random.default_rng(0), POLARITY_SUMS, with_grey=False)
+    return run(tracker, take.frames[2:], take.boxes[2, 0]), take.boxes[2:, 0]
+
+
+def test_a_still_thing_is_found_when_the_camera_looks_back(tracker):
+    updates, boxes = looking_away_and_back(tracker, leaves=False)
+    assert updates[48].state == "lost" and share_tracked(updates[70:], boxes[70:]) >= 0.95
+
+
+def test_nothing_is_found_at_the_place_of_a_thing_that_left_while_the_camera_looked_away(tracker):
+    updates, _ = looking_away_and_back(tracker, leaves=True)
+    assert {update.state for update in updates[48:]} == {"lost"}

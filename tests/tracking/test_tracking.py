@@ -96,14 +96,15 @@ def fast_star(real_data, tmp_path_factory):
 def test_fast_motion_gets_short_steps_and_needs_them(tracker, fast_star):
     frames, truth = fast_star
 
-    def overlap(frames):
-        tracker.start("a", truth[0], frames[0])
-        return iou(truth[1:], np.array([tracker.update(frame)[0].box for frame in frames[1:]])).mean()
+    def overlap(frames, first):
+        tracker.start("a", truth[first], frames[first])
+        return iou(truth[first + 1 :], np.array([tracker.update(frame)[0].box for frame in frames[first + 1 :]])).mean()
 
-    whole_windows = overlap([frame._replace(events=None) for frame in frames])
-    assert overlap(frames) > max(0.55, whole_windows + 0.03)
+    # From several starts, since rounding can decide whether one run loses its target.
+    whole_windows = [overlap([frame._replace(events=None) for frame in frames], first) for first in range(5)]
+    assert np.mean([overlap(frames, first) for first in range(5)]) > max(0.57, np.mean(whole_windows) + 0.15)
     # Events that do not add up to the sums, which the caller has changed, are left alone.
-    assert overlap([frame._replace(events=split(frame, 2)[0].events) for frame in frames]) == whole_windows
+    assert overlap([frame._replace(events=split(frame, 2)[0].events) for frame in frames], 0) == whole_windows[0]
 
 
 @pytest.mark.parametrize("rate", [50, 200, 500])
