@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from blocks import PATTERN, film_block, follow, is_on
+from blocks import LORRY, PATTERN, film_block, follow, is_on
 
 from evtrackd import EventFrame
 from evtrackd.evaluation.metrics import iou
@@ -10,8 +10,6 @@ from evtrackd.events.frames import POLARITY_SUMS
 from evtrackd.simulation.motion import Motion
 from evtrackd.simulation.scripts import demo_scene
 from evtrackd.simulation.takes import shoot
-
-LORRY = np.kron(np.random.default_rng(1).choice([-1, 1.0], (10, 14)), np.ones((6, 6)))
 
 
 def run(tracker, frames, box):

@@ -5,7 +5,7 @@ import itertools
 
 import numpy as np
 import pytest
-from blocks import PATTERN, film_block, follow, is_on
+from blocks import LORRY, PATTERN, film_block, follow, is_on
 from helpers import CAR
 
 from evtrackd import EventFrame, read_frames
@@ -91,6 +91,12 @@ def test_a_target_that_bounces_over_the_edge_is_tracked_as_soon_as_it_is_back(tr
     )
 
 
+def test_a_target_that_bounces_back_beside_something_large_is_found_where_it_left(tracker):
+    path = [(100, 190 + 8 * min(i, 28 - i)) for i in range(32)]
+    updates = follow(tracker, path, others=lambda i: [((140 + i % 2 * 2, 100), np.tile(LORRY, (3, 2)))])
+    assert updates[14].state == "lost" and updates[-1].state == "tracking" and is_on(updates[-1], path[-1])
+
+
 def test_the_real_ball_is_tracked_within_three_windows_of_being_in_full_view(tracker, real_data):
     folder = real_data / "benchmark/clips/ball95"
     [rows] = read_boxes(folder / "labels.csv").values()
@@ -171,6 +177,14 @@ def test_a_twin_that_sets_off_behind_a_target_that_stopped_in_plain_view_meets_a
     path = [(90 + 3 * min(i, 20), 100) for i in range(60)]
     updates = follow(tracker, path, others=lambda window: [((80 - 3 * max(window - 45, 0), 150), PATTERN)])
     assert updates[-1].state == state
+
+
+@pytest.mark.parametrize(("with_grey", "state"), [(False, "tracking"), (True, "coasting")])
+def test_a_twin_on_its_course_meets_that_bar_while_the_grey_frame_shows_the_target(tracker, with_grey, state):
+    tracker.parameters = tracker.parameters.model_copy(update={"found_against_odds_belief": 1.0})
+    path, twin = [(60 + 3 * min(i, 20), 100) for i in range(60)], [(180 + 3 * max(i - 45, 0), 100) for i in range(60)]
+    frames = film_block(path, lambda window: [(twin[window], PATTERN)], with_grey)
+    assert run(tracker, frames[1:], a=(*path[1], 35, 28))["a"][-1].state == state
 
 
 def test_the_size_that_is_expected_follows_a_box_that_is_doubted(tracker):
