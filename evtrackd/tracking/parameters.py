@@ -32,6 +32,7 @@ class Parameters(BaseModel):
     cruise_memory_s: PositiveFloat = 0.3  # over which a target's velocity is averaged, to tell where it was going
     signature_memory_s: PositiveFloat = 2.5
     drift_sizes_per_s: PositiveFloat = 0.05  # the least by which an unseen target's sigma grows
+    astray_sizes_per_s: PositiveFloat = 2.0  # and by this much more, times the doubt in its box
 
     longest_move_crops: PositiveFloat = 0.065  # in a step, of the target or its surroundings; more cuts the window
     most_steps: PositiveInt = 3  # to a window

@@ -277,7 +277,9 @@ class Target(NamedTuple):
         # A box slows as its target passes behind something.
         velocities = [self.last_velocity] if self.vanished_whole else [self.last_velocity, self.cruise]
         speeds = SIGMA_SPEED_SHARE * np.abs(velocities).max(0)
-        grown = self.sigma + elapsed_s * (parameters.drift_sizes_per_s * self.whole.size + astray * speeds)
+        # A doubted box may be on the wrong thing, and nothing then tells how its target moves.
+        drift = parameters.drift_sizes_per_s + (1 - self.hypothesis.verdict.belief) * parameters.astray_sizes_per_s
+        grown = self.sigma + elapsed_s * (drift * self.whole.size + astray * speeds)
         judged = np.multiply(_judged_sigma(self.hypothesis), followed)
         x, y = np.maximum(grown, judged).clip(max=(width / 2, height / 2)).tolist()
         return x, y

@@ -148,6 +148,18 @@ def test_sigma_keeps_up_with_a_target_that_goes_on_behind_a_wall(tracker):
     assert hidden.state == "coasting" and path[-1][0] + 17.5 - CentreBox.from_xywh(*hidden.box).cx < 2 * hidden.sigma[0]
 
 
+def test_sigma_grows_faster_for_a_resting_box_that_was_doubted(tracker):
+    follow(tracker, [(50 + 3 * min(i, 10), 100) for i in range(25)])
+    target = tracker.targets["block"]
+
+    def sigma_after_a_second(belief):
+        anchor = target.anchor._replace(verdict=target.anchor.verdict._replace(belief=belief))
+        quiet = target.frame.blank(target.frame.t_us + 1_000_000)
+        return target._replace(anchor=anchor, hypothesis=anchor).waited(tracker.parameters, quiet).sigma[1]
+
+    assert sigma_after_a_second(0.8) > sigma_after_a_second(1.0) + 0.3 * target.whole.size
+
+
 def test_the_real_car_is_found_again_beyond_a_still_wall(tracker, cars):
     frames = behind_a_wall([frame._replace(grey=None) for frame in read_frames(cars)][:-1], 110, 200)
     x, y, w, h = run(tracker, frames, car=CAR)["car"][-1].box
