@@ -58,8 +58,9 @@ class Circumstances:
         if self.camera_moved_us is None and (movers.camera_moves or self._was_jolted()):
             self.camera_moved_us = frame.t_us
         self.camera_moved = self.camera_moved_us is not None
-        rests = target.state is State.RESTING and stirs(frame, target.anchor.box)
-        self.spot_wakes = rests and (target.search.spot_wakes or self._stirs_from_within(target.search))
+        rests, spot_stirs = target.state is State.RESTING, stirs(frame, target.anchor.box)
+        self.spot_wakes = rests and spot_stirs and (target.search.spot_wakes or self._stirs_from_within(target.search))
+        self.quiet_spot_in_grey = self._spot_in_grey if rests and not spot_stirs else target.search.quiet_spot_in_grey
 
     def sighting_at(self, box: CentreBox) -> Sighting | None:
         return touching(self.sightings, box, self._target.frame.t_us)
@@ -109,6 +110,11 @@ class Circumstances:
             return False
         may_have_left = not target.vanished_whole or self._is_on_course(sighting.origin)
         return self._spot_in_grey >= STILL_THERE or not (may_have_left or self._may_have_moved_to(sighting))
+
+    def may_be_a_passer(self, box: CentreBox) -> bool:
+        """Whether `box` is on something that came from elsewhere, while the grey frame had shown the target at rest."""
+        sighting = self.sighting_at(box)
+        return self.quiet_spot_in_grey >= STILL_THERE and sighting is not None and not self.is_native(sighting)
 
     def wakes(self, box: CentreBox) -> bool:
         """Whether what shows in `box` began in the target's own spot, by its own motion or by the camera's."""
@@ -237,8 +243,4 @@ class Circumstances:
 
     @cached_property
     def _spot_in_grey(self) -> float:
-        """From -1 to 1, whether the grey frame still shows the target where it was; 0 if there is no telling."""
-        looks, grey, box = self._target.anchor.estimate.grey, self._target.frame.grey, self._target.anchor.box
-        if not looks or not grey or not self._target.anchor.estimate.last_crop:
-            return 0.0
-        return 2 * looks.match_at(grey.image, box, side=self._target.anchor.estimate.last_crop[2]) - 1
+        return self._target.spot_in_grey(self._target.frame)

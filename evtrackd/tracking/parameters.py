@@ -27,6 +27,7 @@ class Parameters(BaseModel):
     leave_after_s: PositiveFloat = 0.075  # unseen for this long after running into the sensor's edge, it is lost
     give_up_after_s: PositiveFloat = 0.3  # hopeless for this long, it is lost
     longest_coast_s: PositiveFloat = 4.0  # doubted among events for this long, it is lost
+    rest_memory_s: PositiveFloat = 3.0  # for this long a box that left with a passer-by can be taken back
     doubt_memory_s: PositiveFloat = 1.5  # what the judge remembers fades this slowly
     size_memory_s: PositiveFloat = 0.5  # the size to search for follows a shrinking box this slowly
     cruise_memory_s: PositiveFloat = 0.3  # over which a target's velocity is averaged, to tell where it was going

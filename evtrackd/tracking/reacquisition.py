@@ -141,9 +141,18 @@ class _Candidates:
         if back := next(filter(self._is_back_in_place, kept), None):
             return target.woken(self._parameters, back.estimate)
         if found := next(filter(self._is_accepted, kept), None):
+            if target.state is State.RESTING and around.may_be_a_passer(found.box):
+                target = target._replace(as_it_rested=target._replace(as_it_rested=None, before_break=None))
             self._in_view.append(target.found(self._parameters, found))
             return self._in_view[-1]
-        search = Search(self._frame, tuple(around.sightings), tuple(kept), around.camera_moved_us, around.spot_wakes)
+        search = Search(
+            self._frame,
+            tuple(around.sightings),
+            tuple(kept),
+            around.camera_moved_us,
+            around.spot_wakes,
+            around.quiet_spot_in_grey,
+        )
         return target._replace(search=search)
 
     def _has_woken(self, hypothesis: Hypothesis) -> bool:

@@ -86,6 +86,7 @@ class Search(NamedTuple):
     candidates: tuple[Hypothesis, ...] = ()
     camera_moved_us: int | None = None  # when it first did, since the target vanished
     spot_wakes: bool = False  # it was quiet all round, and has stirred ever since it did so from within
+    quiet_spot_in_grey: float = 0.0  # `Target.spot_in_grey`, when nothing last stirred there
 
 
 class Target(NamedTuple):
@@ -110,6 +111,7 @@ class Target(NamedTuple):
     twins: tuple[str, ...] = ()  # targets that had this object when it was started
     glance: Glance | None = None  # the last
     before_break: "Target | None" = None  # as it was a moment ago, if a steady picture has broken since
+    as_it_rested: "Target | None" = None  # if it has lately been found in something that came by
     jerked_us: int | None = None  # when it was last carried along with the picture
 
     @property
@@ -126,6 +128,13 @@ class Target(NamedTuple):
     def vanished_whole(self) -> bool:
         """So it has most likely stopped, and not passed behind something."""
         return self.share_left >= WHOLE
+
+    def spot_in_grey(self, frame: EventFrame) -> float:
+        """From -1 to 1, whether the grey frame still shows it where it was; 0 if there is no telling."""
+        last = self.anchor.estimate
+        if not last.grey or not frame.grey or not last.last_crop:
+            return 0.0
+        return 2 * last.grey.match_at(frame.grey.image, last.box, side=last.last_crop[2]) - 1
 
     def update(self) -> Update:
         verdict, followed = self.hypothesis.verdict, self.state in FOLLOWED
@@ -199,7 +208,8 @@ class Target(NamedTuple):
 
     def interrupted(self, parameters: Parameters, frame: EventFrame) -> "Target":
         """The camera's time broke, so no later picture can be compared with an earlier one."""
-        return self.after(Observation.GONE, parameters, frame)._replace(glance=None, before_break=None)
+        lost = self.after(Observation.GONE, parameters, frame)
+        return lost._replace(glance=None, before_break=None, as_it_rested=None)
 
     def after(self, observation: Observation, parameters: Parameters, frame: EventFrame) -> "Target":
         state, elapsed_s = TRANSITIONS[self.state, observation], max(frame.t_us - self.frame.t_us, 0) / 1e6

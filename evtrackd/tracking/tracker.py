@@ -25,6 +25,7 @@ from evtrackd.tracking.jerks import Jerks
 from evtrackd.tracking.judge import Judge, Verdict
 from evtrackd.tracking.kernels import compile_kernels
 from evtrackd.tracking.parameters import Parameters
+from evtrackd.tracking.passers import taken_back
 from evtrackd.tracking.reacquisition import reacquired
 from evtrackd.tracking.target import FOLLOWED, Search, State, Target, Update
 from evtrackd.tracking.template import Template
@@ -107,7 +108,9 @@ class Tracker:
         frame, self.measurements = frame._replace(events=None), []
         self._check_time(frame)
         jerks = Jerks(self.parameters, frame)
-        self.targets = {name: jerks.allowed_for(target) for name, target in self.targets.items()}
+        self.targets = {
+            name: jerks.allowed_for(taken_back(self.parameters, target, frame)) for name, target in self.targets.items()
+        }
 
         def follow(requests: list[Request]) -> list[Measurement]:
             measurements = follower.follow(requests)

@@ -199,6 +199,20 @@ def test_a_twin_on_its_course_meets_that_bar_while_the_grey_frame_shows_the_targ
     assert run(tracker, frames[1:], a=(*path[1], 35, 28))["a"][-1].state == state
 
 
+@pytest.mark.parametrize("is_picked_up", [False, True])
+def test_a_box_that_leaves_with_a_passer_is_taken_back_if_the_grey_frame_still_shows_its_target(tracker, is_picked_up):
+    passing = [(300 - 3 * i, 100) for i in range(98)]
+    path = [passing[i] if is_picked_up and i > 50 else (90 + 3 * min(i, 20), 100) for i in range(98)]
+
+    def passer(window):
+        """A lorry that is either pushing a twin, or comes to fetch the target."""
+        return [((passing[window][0] + 35, 84), LORRY)] + [(passing[window], PATTERN)] * (not is_picked_up)
+
+    updates = run(tracker, film_block(path, passer, with_grey=True)[1:], a=(*path[1], 35, 28))["a"]
+    assert updates[74].state == "tracking" and is_on(updates[74], passing[75])
+    assert is_on(updates[-1], path[-1]) and updates[-1].state == ("tracking" if is_picked_up else "coasting")
+
+
 def test_the_size_that_is_expected_follows_a_box_that_is_doubted(tracker):
     follow(tracker, [(50 + 3 * i, 100) for i in range(10)])
     target, [measurement] = tracker.targets["block"], tracker.measurements
