@@ -286,6 +286,7 @@ class Drops(Message):
     overrun_windows: int
     lost_us: int = 0
     lost_packets: int = 0
+    catch_up_windows: int = 0
 
 
 class RecordingStatus(Message):

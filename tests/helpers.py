@@ -119,6 +119,11 @@ def boxes_until(daemon, done, seconds=20):
                 return boxes
 
 
+def missed_windows(status):
+    """With any, a daemon's boxes rightly differ from those of `track`."""
+    return status.drops.skipped_windows + status.drops.catch_up_windows
+
+
 def start_on(daemon, box_at, target="target"):
     """Start a target on the newest window, given its true box as a function of time."""
     t_us = until(lambda: daemon.status().t_us) // 25_000 * 25_000

@@ -92,6 +92,7 @@ class Health:
                 overrun_windows=self.overrun_windows,
                 lost_us=acquisition.lost_us,
                 lost_packets=acquisition.lost_packets,
+                catch_up_windows=self._tracks.left_out_windows,
             ),
             recording=self._recorder.status(),
             clock=stretch.clock.now() if stretch and not stretch.epoch.ended else None,

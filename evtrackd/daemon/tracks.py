@@ -22,6 +22,7 @@ LONGEST_RUSH_S = 0.025  # with no time to spare, a start that is only this much 
 LONGEST_CATCH_UP_S = 4.0  # or this share of the start's age, if that is more
 CATCH_UP_SHARE = 0.25
 PLANNED_SHARE = 0.6  # of that time; a start that falls behind this plan leaves windows out
+SLACK_S = 0.5  # by which it may fall further behind at first, so that one stall costs no window
 LONGEST_STRIDE_US = 100_000  # over which most targets can still be followed
 STEP_MARGIN = 1.5  # for binning the past, and for windows that take more than one step
 PATH_POINTS, PATH_STEP_US = 400, 20_000  # kept, to tell which target a late detection is of
@@ -46,8 +47,8 @@ class CatchUp:
     @property
     def planned_us(self) -> int:
         """How far it should have come by now."""
-        speed = 1 + self.age_s / (PLANNED_SHARE * self.allowed_s)
-        return self.from_us + round(speed * (time.monotonic() - self.began_s) * 1e6)
+        speed = 1 + (self.age_s + SLACK_S) / (PLANNED_SHARE * self.allowed_s)
+        return self.from_us + round((speed * (time.monotonic() - self.began_s) - SLACK_S) * 1e6)
 
 
 @dataclass
@@ -106,6 +107,7 @@ class Tracks:
         self.live: dict[str, Track] = {}
         self.catching_up: dict[str, Track] = {}
         self.stopped: list[Track] = []  # whose last message is still to go out
+        self.left_out_windows = 0
         self._stepped_at = -math.inf
         self.step_s = 0.0  # for one target, a running mean
         # On a CPU, being held up says nothing of the work. On a GPU, waiting is the work.
@@ -213,6 +215,7 @@ class Tracks:
             due_us = round_up(behind.planned_us - last_us, self._settings.period_us)
             t_us = min(last_us + min(max(due_us, self._stride_us), self._longest_stride_us), newest_us)
             if not behind.is_overdue and (frame := self._history.frame(t_us)):
+                self.left_out_windows += (t_us - last_us - 1) // self._stride_us
                 track.passed(*behind.tracker.update(frame))
                 if t_us < newest_us:
                     return

@@ -12,7 +12,20 @@ import numpy as np
 import pytest
 import zmq
 from camera import Player
-from helpers import CAR, box_of, boxes_until, cli, free_port, is_near, refused, rows_of, start_on, succeeds, until
+from helpers import (
+    CAR,
+    box_of,
+    boxes_until,
+    cli,
+    free_port,
+    is_near,
+    missed_windows,
+    refused,
+    rows_of,
+    start_on,
+    succeeds,
+    until,
+)
 
 from evtrackd import AsyncClient, Client, EvtrackdError, read_frames
 from evtrackd.daemon.child import ChildDaemon, first_window
@@ -76,7 +89,7 @@ def test_a_plain_client_gets_the_boxes_of_track_for_the_real_car(launch, cars, c
         while not boxes or boxes[-1]["state"] != "lost":
             topic, _, body = stream.recv().partition(b"\0")
             boxes += [box for box in [msgpack.unpackb(body)] if box["track_id"] == started["track_id"]]
-        if daemon.status().drops.skipped_windows == status.drops.skipped_windows:
+        if missed_windows(daemon.status()) == missed_windows(status):
             break
     shift = status.epoch_t_us - min(expected)
     assert topic == b"box/car/DAVIS346_00000002" and len(boxes) > 40
@@ -319,15 +332,17 @@ def test_a_target_that_is_stopped_while_catching_up_gets_its_last_message(tracks
     assert (track.track_id, track.latest.state, track.latest.t_us) == (started.track_id, "stopped", 1_025_000)
 
 
-@pytest.mark.parametrize(("held_up_s", "steps"), [(-9, 28), (1, 7)])
-def test_a_start_leaves_windows_out_only_if_it_falls_behind_its_plan(tracks, held_up_s, steps):
+@pytest.mark.parametrize(("held_up_s", "steps"), [(0, 28), (0.3, 28), (1, 7)])
+def test_a_start_leaves_windows_out_only_if_it_falls_behind_its_plan(tracks, monkeypatch, held_up_s, steps):
     tracks.step_s = 0.012
     tracks.start(StartRequest(box=(9, 9, 30, 30), target="live", t_us=1_000_000))
     tracks.start(StartRequest(box=true_box(300_000), target="late", t_us=300_000))
-    tracks.catching_up["late"].behind.began_s -= held_up_s
+    now_s = tracks.catching_up["late"].behind.began_s + held_up_s
+    monkeypatch.setattr("evtrackd.daemon.tracks.time", SimpleNamespace(monotonic=lambda: now_s))
     for _ in range(steps):
         assert tracks.catching_up
         tracks.catch_up()
+    assert tracks.left_out_windows == 28 - steps
     latest = tracks.live["late"].latest
     assert (latest.t_us, latest.state) == (1_000_000, "tracking") and is_near(latest.box, true_box(1_000_000))
 

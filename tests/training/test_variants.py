@@ -16,6 +16,7 @@ from helpers import (
     box_of,
     boxes_until,
     make_events,
+    missed_windows,
     refused,
     rows_of,
     succeeds,
@@ -164,7 +165,7 @@ def test_the_daemon_track_and_replay_agree_on_a_model_with_other_inputs(launch, 
     assert {row["state"] for row in rows_of(text)} == {"tracking"}  # two steps after its inputs changed
     truth = next(row.box for row in labels if row.t_us == 2_000_000)
     assert iou(np.array([truth]), np.array([offline[2_000_000]]))[0] > 0.5
-    if not status.drops.skipped_windows:  # a starved daemon skips, and rightly differs from then on
+    if not missed_windows(status):  # a starved daemon skips, and rightly differs from then on
         unbroken = live[: 1 + np.cumprod(strides == 20_000).sum()]
         assert np.abs([np.subtract(each.box, offline[each.t_us]) for each in unbroken]).max() < 0.01
 
