@@ -36,7 +36,12 @@ def run(what: str, footage: Footage, targets: int = 1, rate: int = 40, record: b
         time.sleep(0.5)
         for _ in range(targets):
             t_us = daemon.status().t_us // 25_000 * 25_000
-            daemon.start(footage.box(t_us), t_us=t_us)
+            try:
+                daemon.start(footage.box(t_us), t_us=t_us)
+            except EvtrackdError as error:
+                if error.code != "too_slow":
+                    raise
+                daemon.start(footage.box(daemon.status().t_us))
         daemon.subscribe()
         time.sleep(0.5)
         daemon.poll()
