@@ -3,6 +3,7 @@
 ONNX Runtime's own quantiser must measure as it converts, which would put the simulator into every first start.
 """
 
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
@@ -64,8 +65,11 @@ def _heavy_convolutions(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
 
 
 def _results(graph: onnx.GraphProto) -> dict[str, str]:
-    """By the name of each heavy convolution, what comes out of it or of its ReLU."""
-    rectified = {node.input[0]: node.output[0] for node in graph.node if node.op_type == "Relu"}
+    """By the name of each heavy convolution, what comes out of it; or of its ReLU, if nothing else reads it."""
+    readers = Counter(name for node in graph.node for name in node.input)
+    rectified = {
+        node.input[0]: node.output[0] for node in graph.node if node.op_type == "Relu" and readers[node.input[0]] == 1
+    }
     return {node.name: rectified.get(node.output[0], node.output[0]) for node in _heavy_convolutions(graph)}
 
 
@@ -81,7 +85,8 @@ def _integer_weights(
 ) -> tuple[list[str], str]:
     """The names of new constants: the filters, with a scale and a zero to each; and the biases."""
     stored = {each.name: each for each in graph.initializer}
-    filters, biases = (numpy_helper.to_array(stored[name]) for name in convolution.input[1:])
+    filters, *given = (numpy_helper.to_array(stored[name]) for name in convolution.input[1:])
+    biases = given[0] if given else np.zeros(len(filters))
     scale = np.abs(filters).max((1, 2, 3)).clip(1e-4) / LARGEST_WEIGHT
     *rounded, bias = _constants(
         graph,

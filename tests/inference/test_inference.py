@@ -65,6 +65,24 @@ def test_onnx_runtime_fuses_every_heavy_convolution(tmp_path):
     assert [node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node].count("QLinearConv") == 12
 
 
+def test_a_convolution_with_no_bias_and_a_second_reader_is_rounded_too():
+    import onnxruntime
+    from onnx import numpy_helper, parser
+
+    from evtrackd.inference.int8 import quantized
+
+    model = parser.parse_model("""<ir_version: 8, opset_import: ["" : 17]>
+        block (float[1, 16, 5, 5] given) => (float[1, 4, 3, 3] sum)
+        { features = Abs(given)  raw = Conv(features, filters)  rectified = Relu(raw)  sum = Add(raw, rectified) }""")
+    model.graph.node[1].name, rng = "heavy", np.random.default_rng(0)
+    model.graph.initializer.append(numpy_helper.from_array(rng.normal(0, 0.1, (4, 16, 3, 3)).astype("f"), "filters"))
+    exact, feed = model.SerializeToString(), {"given": rng.random((1, 16, 5, 5), np.float32)}
+    [wanted], [got] = (
+        onnxruntime.InferenceSession(graph).run(None, feed) for graph in (exact, quantized(exact, [(0, 1), (-3, 3)]))
+    )
+    assert 0 < np.abs(wanted - got).max() < 0.1
+
+
 @pytest.mark.parametrize("ranges", [[(0, 1)], [(0, float("nan"))], [(5, 9)] * 18, [(0, -1)] * 18])
 def test_ranges_that_cannot_be_right_are_refused(tmp_path, ranges):
     with pytest.raises(EvtrackdError, match="int8 ranges"):
