@@ -93,7 +93,10 @@ def simulate(count: int) -> None:
             daemon.start(head.true_boxes[t_us], "toy", t_us)
             follow(child.control, "toy", count, steering, head.drive)
             errors = head.off_centre_px(from_us=t_us + 500_000)  # once the head has swung round
-        print(f"{way:20} mean {errors.mean():5.1f} px from the middle, at most {errors.max():5.1f}", flush=True)
+        figures = f"mean {errors.mean():5.1f} px from the middle, at most {errors.max():5.1f}"
+        if (late_s := head.lateness_s()) > LAG_S:
+            figures = f"void: this machine drew the scene {late_s:.2f} s late"
+        print(f"{way:20} {figures}", flush=True)
 
 
 if __name__ == "__main__":

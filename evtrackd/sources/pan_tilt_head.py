@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import socket
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
@@ -36,6 +37,7 @@ class PanTiltHead:
         self.true_boxes: dict[int, list[float]] = {}  # of the target, by camera time
         self._commands: deque[tuple[int, np.ndarray]] = deque()
         self._now_us = 0
+        self._clock_leads_s: list[float] = []  # of the host's over the camera's, at each packet
         cv2.setNumThreads(0)  # its pool would only contend with the daemon
         threading.Thread(target=self._serve, daemon=True).start()
 
@@ -48,6 +50,11 @@ class PanTiltHead:
         boxes = np.array([box for t_us, box in list(self.true_boxes.items()) if t_us >= from_us])
         return np.linalg.norm(boxes[:, :2] + boxes[:, 2:] / 2 - np.divide(self.camera[1:], 2), axis=1)
 
+    def lateness_s(self) -> float:
+        """By how much the drawing has been behind the camera's pace, on average. A busy machine cannot keep it."""
+        leads_s = np.array(self._clock_leads_s)
+        return float((leads_s - np.minimum.accumulate(leads_s)).mean())
+
     def _serve(self) -> None:
         """One daemon, until it hangs up."""
         with self._listener, self._listener.accept()[0] as link, contextlib.suppress(ConnectionError):
@@ -58,6 +65,7 @@ class PanTiltHead:
                     self._now_us = delivery.t_us
                 elif isinstance(delivery, np.ndarray) and len(delivery):
                     self._now_us = int(delivery["timestamp"][-1])
+                    self._clock_leads_s.append(time.monotonic() - self._now_us / 1e6)
                     send_packet(link, 0, pack_events(delivery))
 
     def _film(self) -> Iterator[np.ndarray]:
