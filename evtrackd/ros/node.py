@@ -1,6 +1,5 @@
 """The node and its parameters. Boxes, previews and commands have a thread each, so none waits for another."""
 
-import contextlib
 import threading
 import time
 from collections.abc import Callable
@@ -11,7 +10,6 @@ import rclpy
 from builtin_interfaces.msg import Time
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
-from rclpy.executors import ExternalShutdownException
 from rclpy.node import Node
 from std_msgs.msg import Header
 
@@ -81,9 +79,13 @@ class TrackerNode(Node):
         with ThreadPoolExecutor() as threads:
             running = [threads.submit(loop) for loop in loops]
             try:
-                with contextlib.suppress(ExternalShutdownException, KeyboardInterrupt):
-                    while rclpy.ok() and not any(each.done() for each in running):
-                        rclpy.spin_once(self, timeout_sec=0.5)
+                while rclpy.ok() and not any(each.done() for each in running):
+                    rclpy.spin_once(self, timeout_sec=0.5)
+            except KeyboardInterrupt:
+                pass
+            except Exception:  # a signal ends the context at any moment, and whichever call comes next then fails
+                if rclpy.ok():
+                    raise
             finally:
                 self.stopping.set()
         for each in running if rclpy.ok() else ():  # after a signal, whatever was being published fails
