@@ -73,8 +73,7 @@ class _Candidates:
             yield Hypothesis.untried(target.in_full.looking_at(place, self._before), anchor)
         elif self._is_free(anchor.box) and stirs(self._frame, anchor.box):
             if target.left_by_edge(self._parameters):  # its last box is a sliver, and it may bounce back beside that
-                spot = target.whole._replace(cx=anchor.box.cx, cy=anchor.box.cy)
-                yield Hypothesis.untried(anchor.estimate.looking_at(spot, self._before), anchor)
+                yield self._hypothesis_at(anchor.box)
             else:
                 still = anchor.estimate._replace(frame=self._before, velocity=(0.0, 0.0), seen=0.0)
                 yield Hypothesis.untried(still, anchor)
@@ -93,7 +92,10 @@ class _Candidates:
     def at_mover(self, sighting: Sighting) -> Hypothesis:
         sightings = self._around.sightings
         sightings[sightings.index(sighting)] = sighting._replace(tried_us=self._frame.t_us)
-        anchor, box = self._target.anchor, self._target.whole._replace(cx=sighting.box.cx, cy=sighting.box.cy)
+        return self._hypothesis_at(sighting.box)
+
+    def _hypothesis_at(self, place: CentreBox) -> Hypothesis:
+        anchor, box = self._target.anchor, self._target.whole._replace(cx=place.cx, cy=place.cy)
         return Hypothesis.untried(anchor.estimate.looking_at(box, self._before), anchor)
 
     def _is_free(self, box: CentreBox) -> bool:
@@ -169,11 +171,14 @@ class _Candidates:
 
     def _is_back_in_place(self, hypothesis: Hypothesis) -> bool:
         """What stands still in the scene looks like background to the judge. The nearer its place, the less belief."""
-        parameters, place = self._parameters, self._around.place_in_scene
-        if not place or hypothesis.windows < parameters.shortest_trial_windows:
-            return False
-        needed = max(hypothesis.box.distance(place) / place.size, parameters.found_by_place_belief)
-        return hypothesis.verdict.belief >= needed and hypothesis.estimate.seen >= parameters.surely_showing_chance
+        parameters, belief = self._parameters, hypothesis.verdict.belief
+        return (
+            hypothesis.windows >= parameters.shortest_trial_windows
+            and hypothesis.estimate.seen >= parameters.surely_showing_chance
+            and belief >= parameters.found_by_place_belief
+            and (place := self._around.place_in_scene) is not None  # last, since it matches whole pictures
+            and belief >= hypothesis.box.distance(place) / place.size
+        )
 
     def _is_accepted(self, hypothesis: Hypothesis) -> bool:
         parameters, belief = self._parameters, hypothesis.verdict.belief
